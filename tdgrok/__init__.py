@@ -1,0 +1,1 @@
+"""Reinforcement learning on problems that a language model cannot yet solve."""

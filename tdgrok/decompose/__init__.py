@@ -1,0 +1,1 @@
+"""The decomposers, and the checks on what they propose."""

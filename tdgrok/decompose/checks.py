@@ -1,0 +1,76 @@
+"""The checks that a proposal must pass to be admitted to the forest."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from tdgrok.decompose.proposal import Proposal
+from tdgrok.problems.problem import Problem
+from tdgrok.verify.arithmetic import calculate
+from tdgrok.verify.grade import verifiable
+from tdgrok.verify.numbers import numbers_in, parse_number
+
+_POINTS_OUTSIDE = re.compile(
+    r"\b(previous|preceding|earlier|original|parent|main|above) (sub-?)?(problem|question|step|answer|result)\b"
+    r"|\b(from|in|see) (step|part|sub-?problem) \(?(\d+|[a-d])\b"
+    r"|\b(calculated|computed|found|shown|given|stated) (above|earlier|previously)\b",
+    re.IGNORECASE,
+)
+
+
+class Checks:
+    """Says why a proposal may not be admitted. It holds no state that changes, so any thread may call it.
+
+    Args:
+      count_tokens: The length of a problem's whole prompt.
+      max_tokens: The longest prompt that the sampler takes.
+      held_out: The evaluation problems.
+    """
+
+    def __init__(
+        self, count_tokens: Callable[[Problem], int], max_tokens: int, held_out: Iterable[Problem] = ()
+    ) -> None:
+        self._count_tokens = count_tokens
+        self._max_tokens = max_tokens
+        self._held_out = frozenset(problem.wording for problem in held_out)
+
+    def rejection(self, proposal: Proposal) -> str | None:
+        """The first check that fails, or None. `repeats_ancestor` is apart, as it needs the forest."""
+        problem = proposal.problem
+        if not problem.question.strip() or _POINTS_OUTSIDE.search(_added(proposal)):
+            return "not_self_contained"
+        if not verifiable(problem):
+            return "not_verifiable"
+        if not _correct(proposal):
+            return "incorrect"
+        if _states_answer(proposal):
+            return "states_answer"
+        if problem.wording in self._held_out:
+            return "repeats_evaluation"
+        if self._count_tokens(problem) > self._max_tokens:
+            return "too_long"
+        return None
+
+
+def repeats_ancestor(problem: Problem, ancestors: Iterable[Problem]) -> bool:
+    """Whether a problem has the same question and givens as one above it."""
+    return any(problem.wording == ancestor.wording for ancestor in ancestors)
+
+
+def _added(proposal: Proposal) -> str:
+    return proposal.problem.question if proposal.added is None else proposal.added
+
+
+def _correct(proposal: Proposal) -> bool:
+    if proposal.calculation is None:
+        return True
+    value = calculate(proposal.calculation)
+    return value is not None and value == parse_number(proposal.problem.answer)
+
+
+def _states_answer(proposal: Proposal) -> bool:
+    problem = proposal.problem
+    if proposal.reading or problem.kind == "choice":
+        return False
+    if problem.kind == "math" and (gold := parse_number(problem.answer)) is not None:
+        return abs(gold) in numbers_in(_added(proposal))
+    return bool(re.search(rf"(?<!\w){re.escape(problem.answer)}(?!\w)", _added(proposal), re.IGNORECASE))

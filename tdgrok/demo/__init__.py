@@ -1,0 +1,1 @@
+"""The addition demo, and the making of its base policy."""

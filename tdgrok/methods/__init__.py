@@ -1,0 +1,1 @@
+"""What to practise and how to reward it."""

@@ -1,0 +1,1 @@
+"""Text to fixed-shape arrays, and back."""

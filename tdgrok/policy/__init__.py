@@ -1,0 +1,1 @@
+"""The language model: its layers, weights, sharding and sampler."""

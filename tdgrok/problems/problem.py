@@ -1,0 +1,56 @@
+"""The Problem record."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """A question with its gold answer.
+
+    Attributes:
+      question: All that a solver is shown, but for the options.
+      answer: The gold. For a `choice` problem, the letter of the right option.
+      kind: Which verifier grades it.
+      solution: A worked solution, if there is one. The policy never sees it.
+      options: The options of a `choice` problem, in the order A, B, ...
+      notes: JSON data that a decomposer leaves on a subproblem, to decompose it in turn.
+    """
+
+    question: str
+    answer: str
+    kind: str = "math"
+    solution: str = ""
+    options: tuple[str, ...] = ()
+    notes: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)
+
+    @functools.cached_property
+    def wording(self) -> str:
+        """What is asked, less spacing and the order of options: equal for problems that repeat each other."""
+        return " ".join(" ".join([self.question, *sorted(self.options)]).split())
+
+    @functools.cached_property
+    def id(self) -> str:
+        """A hash of the content, so the same in every file, run and process."""
+        content = json.dumps([self.kind, self.wording, self.options, self.answer])
+        return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+    @property
+    def chance(self) -> float:
+        """The share of blind guesses that are right."""
+        return 1 / len(self.options) if self.options else 0.0
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields that are set, as JSON data."""
+        return {
+            field.name: value for field in dataclasses.fields(self) if (value := getattr(self, field.name))
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Problem":
+        """The inverse of `to_json`."""
+        return cls(**{"question": "", "answer": "", **data, "options": tuple(data.get("options", ()))})

@@ -1,0 +1,1 @@
+"""The forest, the expander that grows it, and the frontier that draws from it."""

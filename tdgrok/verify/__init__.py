@@ -1,0 +1,1 @@
+"""From a response and a gold answer to a verdict."""
