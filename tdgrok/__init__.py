@@ -1,1 +1,28 @@
-"""Reinforcement learning on problems that a language model cannot yet solve."""
+"""Reinforcement learning on problems that a language model cannot yet solve.
+
+The names in `__all__` are the public API. The modules under them are internal, and may change.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tdgrok.config import load_config
+    from tdgrok.demo.run import run_demo
+    from tdgrok.errors import UserError
+    from tdgrok.training.train import train
+
+__all__ = ["UserError", "load_config", "run_demo", "train"]
+
+# Imported on first use, so that commands and worker processes start fast.
+_MODULES = {"UserError": "errors", "load_config": "config", "run_demo": "demo.run", "train": "training.train"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'tdgrok' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"tdgrok.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,34 @@
+"""The demo's task: 14-digit additions with 13 or more carries, from a base that forgets most carries.
+
+    tdgrok train --config=addition --workdir=runs/addition
+
+It takes about a minute on 2 CPU cores. docs/results.md has what it scores.
+"""
+
+from ml_collections import ConfigDict
+
+import tdgrok
+
+
+def get_config() -> ConfigDict:
+    config = tdgrok.load_config()
+    config.steps = 1000
+    config.model.name = "builtin:addition"
+    config.data.train = "addition"
+    config.data.eval = "addition:test"
+
+    config.sampler.max_prompt_tokens = 30
+    config.sampler.max_new_tokens = 16
+    config.grpo.prompts_per_step = 12
+    config.grpo.group_size = 8
+    config.grpo.microbatch_rows = 4
+    config.optimiser.learning_rate = 4e-4
+
+    config.tree.decomposer = "columns"
+    config.tree.pool = 32
+
+    config.eval.samples = 4
+    config.eval.temperature = 1.0
+    config.checkpoint.every = 500
+    config.checkpoint.rollouts_every = 50
+    return config

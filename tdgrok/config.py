@@ -1,0 +1,229 @@
+"""Every config key with its default, and the door at which a ConfigDict becomes frozen dataclasses."""
+
+import dataclasses
+import math
+import runpy
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from ml_collections import ConfigDict
+
+from tdgrok.errors import UserError, first_line, suggest
+
+
+def _key(default: Any, meaning: str, low: float = 0, high: float = 2**31 - 1) -> Any:
+    """A key. `low` and `high` bound it, ends included, if it is a number."""
+    return dataclasses.field(default=default, metadata={"meaning": meaning, "low": low, "high": high})
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig:
+    name: str = _key("HuggingFaceTB/SmolLM2-135M-Instruct", "A hub name, or a folder of safetensors.")
+    dtype: Literal["float32", "bfloat16"] = _key("float32", "For compute. Master weights are float32.")
+    scan: bool = _key(False, "Scan the layers: quicker to compile, slower on a CPU.")
+    remat: bool = _key(False, "Recompute each layer in the backward pass, to save memory.")
+
+
+@dataclasses.dataclass(frozen=True)
+class MeshConfig:
+    fsdp: int = _key(1, "Devices that share one copy of the weights, and split the batch.", low=1)
+    tensor: int = _key(1, "Devices that split each layer's heads and hidden units.", low=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class DataConfig:
+    train: str = _key("", "A problem file, or a named source.")
+    eval: str = _key("", "The same. If empty, `eval.problems` are held out of `data.train`.")
+
+
+@dataclasses.dataclass(frozen=True)
+class PromptConfig:
+    system: str = _key("", "The system message. If empty, the chat template's own.")
+    template: str = _key("{question}", "The user's message, with `{question}` where the problem goes.")
+    examples: tuple[tuple[str, str], ...] = _key((), "(question, response) pairs, shown as earlier turns.")
+    thinking: bool = _key(True, "Handed to the chat template as `enable_thinking`.")
+
+
+@dataclasses.dataclass(frozen=True)
+class SamplerConfig:
+    max_prompt_tokens: int = _key(512, "Problems with longer prompts are set aside, never cut.", low=2)
+    max_new_tokens: int = _key(256, "A response is cut off here.", low=1)
+    temperature: float = _key(1.0, "For sampling, and for the trainer's log-probabilities.", low=1e-3)
+    top_k: int = _key(0, "Sample among this many tokens. 0 means all.")
+    top_p: float = _key(1.0, "Sample among the fewest tokens that hold this probability.", 1e-6, 1)
+    end_tokens: tuple[str, ...] = _key((), "Tokens that end a response, beside the model's own.")
+    slots: int = _key(0, "Rollouts decoded at once on each data shard. 0 means all of them.")
+
+
+@dataclasses.dataclass(frozen=True)
+class GrpoConfig:
+    prompts_per_step: int = _key(8, "Groups sampled in a step.", low=1)
+    group_size: int = _key(8, "Rollouts in a group.", low=2)
+    normalisation: Literal["sequence", "token", "dr_grpo"] = _key("token", "How token losses are averaged.")
+    clip_low: float = _key(0.2, "The ratio is clipped at 1 - this.", high=1)
+    clip_high: float = _key(0.2, "The ratio is clipped at 1 + this.")
+    kl: float = _key(0.0, "Weight of the KL divergence to the base model. At 0 no copy of it is kept.")
+    updates_per_batch: int = _key(1, "Optimiser updates on each step's rollouts.", low=1)
+    mask_cut_off: bool = _key(False, "Leave rollouts that were cut off out of the loss, rather than score 0.")
+    row_tokens: int = _key(0, "Length of a packed row. 0 fits a group, up to 2,048 or one whole rollout.")
+    microbatch_rows: int = _key(1, "Rows on each data shard in one pass. Gradients add up over passes.", 1)
+    logit_tokens: int = _key(256, "Positions of a row whose logits exist at one time.", low=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class OptimiserConfig:
+    learning_rate: float = _key(1e-6, "AdamW's, constant after the warm-up.")
+    warmup_updates: int = _key(0, "Updates over which the rate rises linearly.")
+    b1: float = _key(0.9, "Decay of the first moment.", high=0.999999)
+    b2: float = _key(0.999, "Decay of the second moment.", high=0.999999)
+    weight_decay: float = _key(0.0, "Decoupled weight decay.")
+    max_grad_norm: float = _key(1.0, "Gradients are scaled down to this norm. 0 means never.")
+
+
+@dataclasses.dataclass(frozen=True)
+class TreeConfig:
+    decomposer: str = _key("solution", "`solution` or `columns`.")
+    patience: int = _key(16, "Rollouts in a row with no success that make a node zero-reward.", low=1)
+    max_depth: int = _key(4, "Nodes at this depth are not expanded. Roots are at 0.")
+    max_nodes: int = _key(1_000_000, "The budget of subproblems.")
+    lag: int = _key(1, "Steps between asking for an expansion and admitting it.")
+    wait: float = _key(60.0, "Seconds that a step waits for late expansions, before it defers them.")
+    pool: int = _key(64, "Roots whose trees are worked on at one time.", low=1)
+    pool_steps: int = _key(200, "Steps after which a root gives up its place in the pool.", low=1)
+    mastery: float = _key(0.9, "The recent success rate at which a root leaves the pool early.", high=1)
+    half_life: float = _key(50.0, "Steps in which a rollout's evidence fades by half.", low=1e-3)
+    root_share: float = _key(0.15, "The least share of draws that goes to roots.", high=1)
+    probe_share: float = _key(0.05, "The share of draws that goes to the parent longest undrawn.", high=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class EvalConfig:
+    every: int = _key(50, "Steps between evaluations. The base and the last step are always evaluated.", 1)
+    problems: int = _key(256, "At most this many problems are evaluated.", low=1)
+    samples: int = _key(1, "Responses to each problem.", low=1)
+    temperature: float = _key(0.6, "0 means greedy.")
+    top_k: int = _key(0, "As `sampler.top_k`.")
+    top_p: float = _key(1.0, "As `sampler.top_p`.", 1e-6, 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class CheckpointConfig:
+    every: int = _key(50, "Steps between checkpoints. The last step is always saved.", low=1)
+    keep: int = _key(2, "How many of the latest are kept.", low=1)
+    rollouts_every: int = _key(10, "Steps between samples of rollouts in `rollouts.jsonl`.", low=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    seed: int = _key(0, "With the rest of the config, it fixes the run.")
+    steps: int = _key(1000, "The run ends after this step.")
+    max_tokens: int = _key(
+        0, "It also ends once training has generated this many. 0 means no limit.", 0, 2**62
+    )
+    method: str = _key("td_grokking", "`td_grokking` or `grpo`.")
+    model: ModelConfig = ModelConfig()
+    mesh: MeshConfig = MeshConfig()
+    data: DataConfig = DataConfig()
+    prompt: PromptConfig = PromptConfig()
+    sampler: SamplerConfig = SamplerConfig()
+    grpo: GrpoConfig = GrpoConfig()
+    optimiser: OptimiserConfig = OptimiserConfig()
+    tree: TreeConfig = TreeConfig()
+    eval: EvalConfig = EvalConfig()
+    checkpoint: CheckpointConfig = CheckpointConfig()
+
+    @property
+    def row_tokens(self) -> int:
+        """The length of a packed row."""
+        prompt, new = self.sampler.max_prompt_tokens - 1, self.sampler.max_new_tokens
+        return self.grpo.row_tokens or max(prompt + new, min(prompt + self.grpo.group_size * new, 2048))
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested values under dotted keys."""
+    flat = {}
+    for name, value in values.items():
+        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
+    return flat
+
+
+def unknown_key(key: str) -> UserError:
+    """The error for a key that no config has, with the nearest right one."""
+    keys = flatten(dataclasses.asdict(Config()))
+    same_name = [known for known in keys if known.rpartition(".")[2] == key.rpartition(".")[2]]
+    hint = suggest(key, same_name or keys)
+    return UserError(f"there is no config key {key}; {hint if len(hint) < 100 else 'see docs/configs.md'}")
+
+
+def load_config(name: str = "") -> ConfigDict:
+    """A config to change and then train with. Its keys are locked, so a mistyped one is refused.
+
+    Args:
+      name: A named config (`addition`, `gsm8k`), or a Python file with a `get_config()`. If empty, the
+        defaults.
+    """
+    if not name:
+        return ConfigDict(dataclasses.asdict(Config())).lock()
+    package = Path(__file__).parent
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    named = {path.stem: path for path in folder.glob("*.py")}
+    path = named.get(name, Path(name).expanduser())
+    if not path.is_file():
+        raise UserError(f"config {name} is neither a file nor a named config; {suggest(name, named)}")
+    try:
+        values = runpy.run_path(str(path))["get_config"]().to_dict()
+    except Exception as error:
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300] or first_line(error)}"
+        raise UserError(f"{path}: its get_config() must return a ConfigDict, but: {cause}") from None
+    return ConfigDict(dataclasses.asdict(_build(Config, values, ""))).lock()
+
+
+def freeze(config: ConfigDict) -> Config:
+    """Checks every key and value. Keys that are left out take their defaults."""
+    frozen = _build(Config, config.to_dict(), "")
+    rollout = frozen.sampler.max_prompt_tokens - 1 + frozen.sampler.max_new_tokens
+    if frozen.row_tokens < rollout:
+        raise UserError(
+            f"grpo.row_tokens={frozen.row_tokens} cannot hold a rollout; use {rollout} or more, or 0"
+        )
+    if frozen.prompt.template.count("{question}") != 1:
+        raise UserError("prompt.template must hold {question} exactly once")
+    if frozen.tree.root_share + frozen.tree.probe_share > 1:
+        raise UserError("tree.root_share and tree.probe_share add up to more than 1; lower one of them")
+    return frozen
+
+
+def _build(section: Any, values: Any, prefix: str) -> Any:
+    if not isinstance(values, Mapping):
+        raise UserError(f"{prefix[:-1]} is a group of keys, and cannot be {values!r}; set {prefix}KEY")
+    fields = {field.name: field for field in dataclasses.fields(section)}
+    built = {}
+    for name, value in values.items():
+        if name not in fields:
+            raise unknown_key(prefix + name)
+        if dataclasses.is_dataclass(fields[name].type):
+            built[name] = _build(fields[name].type, value, f"{prefix}{name}.")
+        else:
+            built[name] = _checked(prefix + name, value, fields[name].type, fields[name].metadata)
+    return section(**built)
+
+
+def _checked(key: str, value: Any, kind: Any, limits: Mapping[str, Any]) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Literal:
+        if value not in arguments:
+            raise UserError(f"{key}={value} is not known; {suggest(str(value), arguments)}")
+        return value
+    if origin is tuple:
+        items = [value] if isinstance(value, str) else value
+        if not isinstance(items, list | tuple) or (arguments[1] is not ... and len(items) != len(arguments)):
+            raise UserError(f"{key} holds {value!r} where it needs a {kind}")
+        return tuple(_checked(key, item, arguments[0], limits) for item in items)
+    if type(value) is not kind and not (kind is float and type(value) is int):
+        raise UserError(f"{key}={value!r} must be of type {kind.__name__}")
+    if kind in (int, float) and not (math.isfinite(value) and limits["low"] <= value <= limits["high"]):
+        bound = f"at most {limits['high']}" if value > limits["high"] else f"at least {limits['low']}"
+        raise UserError(f"{key}={value} is impossible; it must be {bound}")
+    return kind(value)

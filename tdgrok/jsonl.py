@@ -1,0 +1,43 @@
+"""The JSON Lines files that a run writes. A crash loses at most a last, unfinished line."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tdgrok.errors import UserError
+
+
+def read(path: Path) -> list[dict[str, Any]]:
+    """The finished lines. A file that is not there has none."""
+    rows = []
+    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1] if path.exists() else [], 1):
+        try:
+            rows.append(dict(json.loads(line)))
+        except (ValueError, TypeError):
+            raise UserError(
+                f"{path}, line {number}: is damaged; restore the file, or use a new workdir"
+            ) from None
+    return rows
+
+
+def append(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Adds rows at the end."""
+    with path.open("a", encoding="ascii") as file:
+        file.writelines(json.dumps(row, allow_nan=False) + "\n" for row in rows)
+
+
+def write(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Replaces the file, all at once."""
+    draft = path.with_name(f".{path.name}.tmp")
+    draft.unlink(missing_ok=True)
+    append(draft, rows)
+    sync(draft)
+    draft.replace(path)
+
+
+def sync(path: Path) -> None:
+    """Waits until the file is on the disk."""
+    with path.open("ab") as file:
+        os.fsync(file.fileno())

@@ -1,0 +1,38 @@
+"""Chooses the next token from logits."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+
+def choose(
+    key: Array, logits: Float[Array, " vocab"], *, temperature: float, top_k: int = 0, top_p: float = 1.0
+) -> tuple[Int[Array, ""], Float[Array, ""]]:
+    """Gives a token, and its log-probability after temperature and before top-k and top-p.
+
+    Temperature 0 is greedy, and gives the log-probability at temperature 1. Top-p applies to what top-k
+    leaves, as in transformers and vLLM.
+    """
+    logits /= temperature or 1.0
+    if temperature == 0:
+        token = jnp.argmax(logits)
+    elif top_k or top_p < 1:
+        best, tokens = jax.lax.top_k(logits, min(top_k or logits.size, logits.size))
+        if top_p < 1:
+            probability = jax.nn.softmax(best)
+            best = jnp.where(jnp.cumsum(probability) - probability < top_p, best, -jnp.inf)
+        token = tokens[_categorical(key, best)]
+    else:
+        token = _categorical(key, logits)
+    return token, logits[token] - jax.nn.logsumexp(logits)
+
+
+def _categorical(key: Array, logits: Float[Array, " n"]) -> Int[Array, ""]:
+    """Draws a block by its mass, then an entry of it: 2 sqrt(n) random numbers in place of n."""
+    side = math.isqrt(logits.size - 1) + 1
+    blocks = jnp.pad(logits, (0, side * side - logits.size), constant_values=-jnp.inf).reshape(side, side)
+    noise = jax.random.gumbel(key, (2, side))
+    block = jnp.argmax(jax.nn.logsumexp(blocks, axis=1) + noise[0])
+    return block * side + jnp.argmax(blocks[block] + noise[1])

@@ -1,0 +1,70 @@
+"""The small parts of a decoder: products, projections, RMS norm and rotary positions."""
+
+import math
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from tdgrok.policy.architecture import Architecture
+
+INIT = nn.initializers.normal(0.02)
+
+
+def product(spec: str, left: Array, right: Array) -> Array:
+    """An einsum that accumulates in float32. Float32 inputs keep their precision on accelerators too."""
+    precision = "highest" if left.dtype == jnp.float32 else None
+    return jnp.einsum(
+        spec, left, right.astype(left.dtype), precision=precision, preferred_element_type="float32"
+    )
+
+
+class Linear(nn.Module):
+    """x @ weight + bias, in the type of x."""
+
+    features: int
+    bias: bool = False
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "... in"]) -> Float[Array, "... out"]:
+        y = product("...i,io->...o", x, self.param("weight", INIT, (x.shape[-1], self.features)))
+        if self.bias:
+            y += self.param("bias", nn.initializers.zeros, (self.features,))
+        return y.astype(x.dtype)
+
+
+class RMSNorm(nn.Module):
+    """x / sqrt(mean(x^2) + eps) * weight, worked in float32 and given in `dtype`."""
+
+    eps: float
+    dtype: Any
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "... width"]) -> Float[Array, "... width"]:
+        x = x.astype(jnp.float32)
+        x *= jax.lax.rsqrt(jnp.mean(x * x, axis=-1, keepdims=True) + self.eps)
+        return (x * self.param("weight", nn.initializers.ones, x.shape[-1:])).astype(self.dtype)
+
+
+def rotation(position: Int[Array, "row token"], arch: Architecture) -> Float[Array, "2 row token 1 half"]:
+    """The cosines and sines of rotary position embedding (Su et al., arXiv 2104.09864)."""
+    frequency = 1 / arch.rope_base ** (jnp.arange(0, arch.head_dim, 2, dtype=jnp.float32) / arch.head_dim)
+    if scaling := arch.rope_scaling:
+        turns = scaling.original_max_position_embeddings * frequency / (2 * math.pi)
+        span = scaling.high_freq_factor - scaling.low_freq_factor
+        kept = jnp.clip((turns - scaling.low_freq_factor) / span, 0, 1)
+        frequency *= kept + (1 - kept) / scaling.factor
+    angle = position[..., None, None] * frequency
+    # Without the barrier XLA fuses the sines into their users, and works them out again for every head.
+    return jax.lax.optimization_barrier(jnp.stack([jnp.cos(angle), jnp.sin(angle)]))
+
+
+def rotate(
+    x: Float[Array, "row token head dim"], cos_sin: Float[Array, "2 row token 1 half"]
+) -> Float[Array, "row token head dim"]:
+    """Turns each pair (i, i + dim / 2) of x by its angle."""
+    cos, sin = cos_sin
+    first, second = jnp.split(x, 2, axis=-1)
+    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1).astype(x.dtype)

@@ -1,0 +1,62 @@
+"""Finds a model's files: in a folder, in this package, or on the Hugging Face hub."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+
+from tdgrok.errors import UserError, first_line
+
+_BUILT_IN = {"builtin:addition": Path(__file__).parents[1] / "demo" / "base"}
+
+DESCRIPTION = (
+    "*config.json",
+    "tokenizer*",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.json",
+    "merges.txt",
+    "*.jinja",
+)
+WEIGHTS = ("model*.safetensors", "model.safetensors.index.json")
+
+
+def locate(name: str, files: Sequence[str] = DESCRIPTION) -> Path:
+    """The folder that holds these files of a model, downloaded if need be.
+
+    The description comes apart from the weights, so that a model can be refused before gigabytes arrive.
+    """
+    folder = _BUILT_IN.get(name, Path(name).expanduser())
+    if folder.is_dir():
+        return folder
+    if name.startswith(("/", ".", "~")) or name.count("/") > 1 or folder.exists():
+        raise UserError(f"model.name={name} is not a folder; give one that holds config.json and safetensors")
+    try:
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(files)))
+    except Exception as error:  # The hub client lets its HTTP library's errors through, under no one class.
+        raise UserError(
+            f"model.name={name} is not a folder, and the Hugging Face hub did not give it ({first_line(error)}); "
+            "check the name and the network, or log in if the model is gated"
+        ) from None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """One of a model's JSON files."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise UserError(f"{path}: cannot be read ({first_line(error)}); check model.name") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{path}: is not a JSON object; check model.name")
+    return content
+
+
+def end_token_ids(folder: Path) -> set[int]:
+    """The end tokens that `config.json` and `generation_config.json` name."""
+    ids: set[int] = set()
+    for path in (folder / "config.json", folder / "generation_config.json"):
+        if path.exists() and (named := read_json(path).get("eos_token_id")) is not None:
+            ids.update(named if isinstance(named, list) else [named])
+    return ids

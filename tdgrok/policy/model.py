@@ -1,0 +1,148 @@
+"""One decoder for Llama, Qwen2 and Qwen3. It holds no state: weights and caches are arguments.
+
+Modules carry Hugging Face's names, so a weight's path here is its name in a checkpoint there.
+"""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh
+from jaxtyping import Array, Float, Int
+
+from tdgrok.policy.architecture import Architecture
+from tdgrok.policy.attention import KeysValues, Packed, Slots
+from tdgrok.policy.layers import INIT, Linear, RMSNorm, product, rotate, rotation
+from tdgrok.policy.sharding import by_rows
+
+Params = Any  # Nested dicts of arrays.
+PerLayer = Any  # A list with an entry for each layer or, with scanned layers, one entry stacked on axis 0.
+Hidden = Float[Array, "row token width"]
+
+
+class SelfAttention(nn.Module):
+    arch: Architecture
+
+    @nn.compact
+    def __call__(
+        self, x: Hidden, cache: Any, cos_sin: Array, attend: Packed | Slots
+    ) -> tuple[Hidden, KeysValues]:
+        arch, rows = self.arch, x.shape[:2]
+        queries, keys, values = (
+            Linear(heads * arch.head_dim, arch.qkv_bias, name=name)(x).reshape(*rows, heads, arch.head_dim)
+            for name, heads in [("q_proj", arch.heads), ("k_proj", arch.kv_heads), ("v_proj", arch.kv_heads)]
+        )
+        if arch.qk_norm:
+            queries = RMSNorm(arch.norm_eps, x.dtype, name="q_norm")(queries)
+            keys = RMSNorm(arch.norm_eps, x.dtype, name="k_norm")(keys)
+        queries = rotate(queries, cos_sin * arch.head_dim**-0.5).reshape(
+            *rows, arch.kv_heads, -1, arch.head_dim
+        )
+        new = KeysValues(rotate(keys, cos_sin).swapaxes(1, 2), values.swapaxes(1, 2))
+        mixed = attend(queries, new, cache).reshape(*rows, -1).astype(x.dtype)
+        return Linear(arch.width, arch.out_bias, name="o_proj")(mixed), new
+
+
+class Mlp(nn.Module):
+    arch: Architecture
+
+    @nn.compact
+    def __call__(self, x: Hidden) -> Hidden:
+        gate = Linear(self.arch.hidden, self.arch.mlp_bias, name="gate_proj")(x)
+        up = Linear(self.arch.hidden, self.arch.mlp_bias, name="up_proj")(x)
+        return Linear(self.arch.width, self.arch.mlp_bias, name="down_proj")(nn.silu(gate) * up)
+
+
+class Layer(nn.Module):
+    arch: Architecture
+    mesh: Mesh
+
+    @nn.compact
+    def __call__(
+        self, x: Hidden, cache: Any, cos_sin: Array, attend: Packed | Slots
+    ) -> tuple[Hidden, KeysValues]:
+        x = jax.lax.with_sharding_constraint(x, by_rows(self.mesh))
+        normed = RMSNorm(self.arch.norm_eps, x.dtype, name="input_layernorm")(x)
+        mixed, new = SelfAttention(self.arch, name="self_attn")(normed, cache, cos_sin, attend)
+        x += mixed
+        normed = RMSNorm(self.arch.norm_eps, x.dtype, name="post_attention_layernorm")(x)
+        return x + Mlp(self.arch, name="mlp")(normed), new
+
+
+class Decoder(nn.Module):
+    """The policy.
+
+    Attributes:
+      arch: Its shape.
+      mesh: The devices that it runs on.
+      tokens: How many rows of the vocabulary the tokenizer has. The rest are padding, with no probability.
+      dtype: The type of activations and products.
+      scan: Whether the layers' weights are stacked under `layers`, or stand apart as `layers_0`, ...
+      remat: Whether the backward pass recomputes each layer.
+    """
+
+    arch: Architecture
+    mesh: Mesh
+    tokens: int
+    dtype: str = "float32"
+    scan: bool = False
+    remat: bool = False
+
+    @nn.compact
+    def __call__(
+        self,
+        tokens: Int[Array, "row token"],
+        position: Int[Array, "row token"],
+        attend: Packed | Slots,
+        cache: PerLayer = None,
+    ) -> tuple[Hidden, PerLayer]:
+        """Gives the last hidden states, and the keys and values that each layer made for these tokens."""
+        arch = self.arch
+        x = self.param("embed_tokens", INIT, (arch.vocab, arch.width))[tokens].astype(self.dtype)
+        if not arch.tied:
+            self.param("lm_head", INIT, (arch.vocab, arch.width))
+        cos_sin = rotation(position, arch)
+        layer: Any = nn.remat(Layer, prevent_cse=not self.scan) if self.remat else Layer
+        if self.scan:
+            stack = nn.scan(
+                layer,
+                variable_axes={"params": 0},
+                split_rngs={"params": True},
+                in_axes=(0, nn.broadcast, nn.broadcast),
+                length=arch.layers,
+            )
+            x, made = stack(arch, self.mesh, name="layers")(x, cache, cos_sin, attend)
+        else:
+            made = []
+            for index in range(arch.layers):
+                x, new = layer(arch, self.mesh, name=f"layers_{index}")(
+                    x, cache and cache[index], cos_sin, attend
+                )
+                made.append(new)
+        return RMSNorm(arch.norm_eps, x.dtype, name="norm")(x), made
+
+    @nn.nowrap
+    def forward(self, params: Params, *inputs: Any) -> tuple[Hidden, PerLayer]:
+        """`__call__` as a pure function of the weights."""
+        hidden, made = self.apply({"params": params}, *inputs)
+        return hidden, made
+
+    @nn.nowrap
+    def logits(self, params: Params, hidden: Float[Array, "... width"]) -> Float[Array, "... vocab"]:
+        """Float32 logits. Apart from `forward`, so that callers can take a few positions at a time."""
+        logits = product("...d,vd->...v", hidden, params["embed_tokens" if self.arch.tied else "lm_head"])
+        if self.tokens < self.arch.vocab:
+            return jnp.where(jnp.arange(self.arch.vocab) < self.tokens, logits, -jnp.inf)
+        return logits
+
+    @nn.nowrap
+    def random_params(self, key: Array) -> Params:
+        """Fresh float32 weights."""
+        zeros = jnp.zeros((self.mesh.size, 1), jnp.int32)
+        return self.init(key, zeros, zeros, Packed.of(zeros, zeros))["params"]
+
+    @nn.nowrap
+    def param_shapes(self) -> Params:
+        """The weights' shapes and types, with no memory behind them."""
+        return jax.eval_shape(lambda: self.random_params(jax.random.key(0)))

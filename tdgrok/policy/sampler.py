@@ -1,0 +1,176 @@
+"""Grouped sampling as one jitted program: a prefill, then a loop over decode slots.
+
+Prompts are split evenly over the data shards. Each shard numbers its rollouts prompt x group size + member
+and works through them in order: a slot whose rollout ends takes the next one that waits.
+"""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Int
+
+from tdgrok.policy.attention import Cache, KeysValues, Packed, Slots
+from tdgrok.policy.choose import choose
+from tdgrok.policy.model import Decoder, Params, PerLayer
+from tdgrok.policy.sharding import by_rows, data_shards, replicated, shape, weight_shardings
+from tdgrok.records import NO_SEGMENT, Prompts, Rollouts
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampling:
+    """All that a sampling program is compiled for, beside the model. The names are the config's."""
+
+    prompts: int
+    group_size: int
+    max_prompt_tokens: int
+    max_new_tokens: int
+    end_tokens: tuple[int, ...]
+    temperature: float = 1.0
+    top_k: int = 0
+    top_p: float = 1.0
+    slots: int = 0
+
+
+class _State(NamedTuple):
+    rollout: Int[Array, "shard slot"]
+    written: Int[Array, "shard slot"]
+    token: Int[Array, "shard slot"]  # The slot's latest token. Unused while `written` is 0.
+    waiting: Int[Array, " shard"]  # The first rollout that no slot has taken.
+    responses: PerLayer
+    out: Rollouts  # shard rollout ...
+
+
+def compile_sampler(model: Decoder, sampling: Sampling) -> jax.stages.Compiled:
+    """Compiles `sample(params, prompts, stream)`. It refuses other shapes rather than compile again."""
+    params, rows, whole = model.param_shapes(), by_rows(model.mesh), replicated(model.mesh)
+    count = sampling.prompts
+    prompts = Prompts(shape(count, sampling.max_prompt_tokens), shape(count), shape(count))
+    program = jax.jit(
+        functools.partial(sample, model, sampling),
+        in_shardings=(weight_shardings(params, model.mesh), rows, whole),
+        out_shardings=rows,
+    )
+    return program.lower(params, prompts, shape(3)).compile()
+
+
+def sample(
+    model: Decoder, sampling: Sampling, params: Params, prompts: Prompts, stream: Int[Array, " 3"]
+) -> Rollouts:
+    """Samples a group for each prompt. Rows of padding come after the real prompts.
+
+    A token's random key derives from `stream` (seed, purpose, step), the prompt's draw, the member of the
+    group and the position, and so does not depend on slots or devices.
+    """
+    shards, group = data_shards(model.mesh), sampling.group_size
+    params = jax.tree.map(lambda weight: weight.astype(model.dtype), params)  # Once, not for every token.
+    prompts = jax.tree.map(lambda x: x.reshape(shards, -1, *x.shape[1:]), prompts)
+    memory = _prefill(model, params, prompts)
+    real = (prompts.length > 0).sum(axis=1, keepdims=True) * group
+    key = functools.reduce(jax.random.fold_in, stream, jax.random.key(0))
+    state = jax.lax.while_loop(
+        lambda state: (state.rollout < real).any(),
+        functools.partial(_step, model, sampling, params, prompts, memory, key),
+        _start(sampling, prompts, memory),
+    )
+    return jax.tree.map(lambda x: x.reshape(-1, group, *x.shape[2:]), state.out)
+
+
+def _prefill(model: Decoder, params: Params, prompts: Prompts) -> PerLayer:
+    """Keys and values of all but each prompt's last token, as (layer) shard prompt kv length dim."""
+    tokens = prompts.tokens[..., :-1].reshape(prompts.length.size, -1)
+    position = jnp.broadcast_to(jnp.arange(tokens.shape[1]), tokens.shape)
+    # Padding is on the right, where no real token looks.
+    causal = Packed.of(jnp.zeros_like(tokens[:1]), jnp.full_like(tokens[:1], NO_SEGMENT))
+    _, made = model.forward(params, tokens, position, causal)
+    return jax.tree.map(lambda x: x.reshape(*x.shape[:-4], *prompts.length.shape, *x.shape[-3:]), made)
+
+
+def _start(sampling: Sampling, prompts: Prompts, memory: PerLayer) -> _State:
+    shards, rollouts = prompts.length.shape[0], prompts.length.shape[1] * sampling.group_size
+    slots, new = min(sampling.slots or rollouts, rollouts), sampling.max_new_tokens
+    zeros = jnp.zeros((shards, slots), jnp.int32)
+    return _State(
+        rollout=zeros + jnp.arange(slots),
+        written=zeros,
+        token=zeros,
+        waiting=jnp.full(shards, slots, jnp.int32),
+        responses=jax.tree.map(
+            lambda x: jnp.zeros((*x.shape[:-4], slots, x.shape[-3], new, x.shape[-1]), x.dtype), memory
+        ),
+        out=Rollouts(
+            tokens=jnp.zeros((shards, rollouts, new), jnp.int32),
+            log_probs=jnp.zeros((shards, rollouts, new), jnp.float32),
+            length=jnp.zeros((shards, rollouts), jnp.int32),
+            finished=jnp.zeros((shards, rollouts), bool),
+        ),
+    )
+
+
+def _step(
+    model: Decoder,
+    sampling: Sampling,
+    params: Params,
+    prompts: Prompts,
+    memory: PerLayer,
+    key: Array,
+    state: _State,
+) -> _State:
+    """Decodes one token in every slot."""
+    group, rollouts = sampling.group_size, state.out.length.shape[1]
+    prompt, member = jnp.divmod(state.rollout, group)
+    shared = jnp.maximum(prompts.length - 1, 0)
+    last = jnp.take_along_axis(prompts.tokens, shared[..., None], axis=2)[..., 0]
+
+    def of_prompt(values: Array) -> Array:
+        return jnp.take_along_axis(values, prompt, axis=1, mode="fill", fill_value=0)
+
+    cache = jax.tree.map(Cache, memory, state.responses, is_leaf=lambda x: isinstance(x, KeysValues))
+    attend = Slots(state.rollout, state.written, jnp.repeat(shared[..., None], group, axis=2))
+    fed = jnp.where(state.written == 0, of_prompt(last), state.token)
+    hidden, made = model.forward(params, fed, of_prompt(shared) + state.written, attend, cache)
+
+    def next_token(logits: Array, *place: Array) -> tuple[Array, Array]:
+        own_key = functools.reduce(jax.random.fold_in, place, key)
+        return choose(
+            own_key, logits, temperature=sampling.temperature, top_k=sampling.top_k, top_p=sampling.top_p
+        )
+
+    logits = model.logits(params, hidden)
+    token, log_prob = jax.vmap(jax.vmap(next_token))(logits, of_prompt(prompts.draw), member, state.written)
+
+    busy = of_prompt(prompts.length) > 0
+    finished = jnp.isin(token, jnp.array(sampling.end_tokens, jnp.int32))
+    ended = busy & (finished | (state.written + 1 == sampling.max_new_tokens))
+    row = jnp.where(busy, state.rollout, rollouts)
+    # The place depends on the token, so XLA knows that all reads of the cache are over, and writes in place.
+    place = jnp.where(busy & ~ended, state.written, 0)
+    return _State(
+        rollout=jnp.where(ended, state.waiting[:, None] + jnp.cumsum(ended, axis=1) - 1, state.rollout),
+        written=jnp.where(busy & ~ended, state.written + 1, 0),
+        token=token,
+        waiting=state.waiting + ended.sum(axis=1),
+        responses=jax.tree.map(functools.partial(_remember, place), state.responses, made),
+        out=Rollouts(
+            tokens=_put(state.out.tokens, token, row, state.written),
+            log_probs=_put(state.out.log_probs, log_prob, row, state.written),
+            length=_put(state.out.length, state.written + 1, row),
+            finished=_put(state.out.finished, finished, row),
+        ),
+    )
+
+
+@jax.vmap
+def _put(array: Array, values: Array, *index: Any) -> Array:
+    """Sets entries within each shard. Indices past the end, which idle slots have, are dropped."""
+    return array.at[index].set(values, mode="drop")
+
+
+def _remember(place: Int[Array, "shard slot"], cache: Array, new: Array) -> Array:
+    """Writes new (layer) shard kv slot dim into a cache of (layer) shard slot kv length dim."""
+    if cache.ndim == 6:
+        return jax.vmap(functools.partial(_remember, place))(cache, new)
+    write = jax.vmap(jax.vmap(lambda slot, entry, index: slot.at[:, index].set(entry)))
+    return write(cache, new.swapaxes(1, 2), place)

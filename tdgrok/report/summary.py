@@ -1,0 +1,25 @@
+"""A run in a few lines."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def mean_signal(rows: Sequence[Mapping[str, Any]]) -> float:
+    """The share of a run's groups that had signal."""
+    signals = [row["signal"] for row in rows if row["signal"] is not None]
+    return sum(signals) / max(len(signals), 1)
+
+
+def summarise(rows: Sequence[Mapping[str, Any]]) -> str:
+    """What the rows of `metrics.jsonl` come to."""
+    first, last = rows[0], rows[-1]
+    evaluated = [row["eval/pass@1"] for row in rows if "eval/pass@1" in row]
+    return "\n".join(
+        [
+            f"steps        {last['step']:,}",
+            f"tokens       {last['tokens']:,}",
+            f"subproblems  {last['nodes'] - first['nodes']:,}",
+            f"signal       {mean_signal(rows):.1%}",
+            f"pass@1       {evaluated[0]:.1%} -> {evaluated[-1]:.1%}",
+        ]
+    )

@@ -1,0 +1,19 @@
+"""All randomness derives from the seed, a purpose and a step, so a checkpoint need hold none of it."""
+
+import enum
+
+import numpy as np
+
+
+class Purpose(enum.IntEnum):
+    """Keeps the streams apart. The numbers are part of what makes a stored run repeat."""
+
+    TRAIN = 0
+    EVALUATE = 1
+    ORDER = 2
+    FRONTIER = 3
+
+
+def generator(seed: int, purpose: Purpose, *place: int) -> np.random.Generator:
+    """The host's random numbers for one purpose at one place, such as a step."""
+    return np.random.default_rng([seed, purpose, *place])

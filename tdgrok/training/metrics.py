@@ -1,0 +1,77 @@
+"""What is recorded of a step: its row of `metrics.jsonl`, and its sample rollouts."""
+
+import collections
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tdgrok.evaluation.groups import Groups
+from tdgrok.grpo.advantages import has_signal
+from tdgrok.tree.forest import Forest
+
+VERSION = 1
+
+Row = dict[str, Any]
+
+_SAMPLE_GROUPS = 4
+
+
+def group_metrics(groups: Groups, rewards: np.ndarray, depths: np.ndarray) -> Row:
+    """Measures a step's rollouts."""
+    rollouts = groups.rollouts
+    reasons = collections.Counter(verdict.reason for group in groups.verdicts for verdict in group)
+    row = {
+        "reward": _mean(rewards),
+        "signal": has_signal(rewards).mean(),
+        "length": rollouts.length.mean(),
+        "cut_off": 1 - rollouts.finished.mean(),
+        "entropy": -rollouts.log_probs.sum() / rollouts.length.sum(),
+        **{f"verdicts/{reason}": count for reason, count in sorted(reasons.items())},
+    }
+    for depth in np.unique(depths):
+        row[f"depth{depth}/groups"] = (depths == depth).sum()
+        row[f"depth{depth}/reward"] = _mean(rewards[depths == depth])
+        row[f"depth{depth}/signal"] = has_signal(rewards[depths == depth]).mean()
+    return row
+
+
+def forest_metrics(forest: Forest) -> Row:
+    """The forest's size, and its totals of rejected proposals and of nodes that could not be decomposed."""
+    return {
+        "nodes": len(forest),
+        **{f"rejected/{reason}": count for reason, count in sorted(forest.rejected.items())},
+        **{f"declined/{reason}": count for reason, count in sorted(forest.declined.items())},
+    }
+
+
+def plain(row: Mapping[str, Any]) -> Row:
+    """The row as strict JSON has it: Python's own numbers, and None for what is not finite."""
+    values = {key: value.item() if isinstance(value, np.generic) else value for key, value in row.items()}
+    finite = {key: None if isinstance(x, float) and not math.isfinite(x) else x for key, x in values.items()}
+    return finite | {"version": VERSION}
+
+
+def sample_rollouts(groups: Groups, ids: Sequence[str], step: int) -> list[Row]:
+    """A few whole groups, spread over the step's draws."""
+    return [
+        {
+            "step": step,
+            "id": ids[index],
+            "question": groups.problems[index].question,
+            "options": groups.problems[index].options,
+            "answer": groups.problems[index].answer,
+            "rollouts": [
+                {"response": text, **verdict._asdict()}
+                for text, verdict in zip(groups.responses[index], groups.verdicts[index], strict=True)
+            ],
+            "version": VERSION,
+        }
+        for index in range(0, len(ids), math.ceil(len(ids) / _SAMPLE_GROUPS))
+    ]
+
+
+def _mean(rewards: np.ndarray) -> float:
+    kept = rewards[np.isfinite(rewards)]
+    return kept.mean() if kept.size else math.nan

@@ -1,0 +1,90 @@
+"""What a run shows on stderr: bars on a terminal, plain lines in a log, and warnings."""
+
+import logging
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import rich.console
+import rich.progress
+
+from tdgrok.config import Config
+
+_log = logging.getLogger(__name__)
+
+_LINE_SECONDS = 10
+
+
+class Progress:
+    """A context manager. It is told what is going on, and decides what to show."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._console = console = rich.console.Console(
+            stderr=True, markup=False, highlight=False, emoji=False
+        )
+        self._live = console.is_terminal or console.is_jupyter
+        self._bars = rich.progress.Progress(
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(bar_width=12),
+            rich.progress.TimeRemainingColumn(),
+            rich.progress.TextColumn("{task.fields[detail]}", markup=False),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not self._live,
+            refresh_per_second=2,
+        )
+        self._bar = self._bars.add_task("starting", total=None, detail="")
+        self._evaluation = self._bars.add_task("evaluating", visible=False, detail="")
+        self._last_line = -float("inf")
+        self._warned: set[str] = set()
+
+    def __enter__(self) -> "Progress":
+        if self._live:
+            self._bars.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._live:
+            self._bars.stop()
+
+    def phase(self, text: str) -> None:
+        """Says what the run is doing before its first step."""
+        self._bars.update(self._bar, description=text)
+        if not self._live:
+            self._console.print(text, soft_wrap=True)
+
+    def evaluating(self, done: int, total: int) -> None:
+        if done == 0:
+            self._bars.reset(self._evaluation, detail="")
+        self._bars.update(self._evaluation, completed=done, total=total, visible=done < total)
+
+    def step(self, row: Mapping[str, Any]) -> None:
+        """Shows a row of metrics."""
+        config = self._config
+        done = max(row["step"] / max(config.steps, 1), row["tokens"] / (config.max_tokens or float("inf")))
+        title = f"step {row['step']}/{config.steps}"
+        shown = [f"{key} {row[key]:.3f}" for key in ("reward", "signal") if row[key] is not None]
+        detail = "  ".join([*shown, f"nodes {row['nodes']}"])
+        self._bars.update(self._bar, description=title, completed=done, total=1, detail=detail)
+        evaluated = f"  pass@1 {row['eval/pass@1']:.3f}" if "eval/pass@1" in row else ""
+        if evaluated or (not self._live and time.monotonic() - self._last_line > _LINE_SECONDS):
+            self._console.print(f"{title}  {detail}{evaluated}", soft_wrap=True)
+            self._last_line = time.monotonic()
+        self._warn(row)
+
+    def _warn(self, row: Mapping[str, Any]) -> None:
+        """Each warning is given once. The metrics have the counts."""
+        limit = self._config.sampler.max_new_tokens
+        cut_off = (
+            f"most rollouts are cut off at sampler.max_new_tokens={limit}; raise it, or ask for brief answers"
+        )
+        for fired, text in [
+            (row.get("cut_off", 0) > 0.5, cut_off),
+            (row.get("skipped_updates"), "a gradient was not finite, so its update was skipped"),
+            (row.get("verdicts/verifier_failed"), "the verifier failed on some rollouts, which are masked"),
+        ]:
+            if fired and text not in self._warned:
+                self._warned.add(text)
+                _log.warning("step %d: %s", row["step"], text)

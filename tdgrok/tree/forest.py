@@ -1,0 +1,152 @@
+"""The forest: an append-only log of what was admitted and rejected, and arrays of counts for each node."""
+
+import collections
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from tdgrok.problems.problem import Problem
+from tdgrok.verify.grade import CUT_OFF, Verdict
+
+Entry = dict[str, Any]  # One entry of the log. docs/formats.md lists them.
+
+# Guessing reaches a score this rarely, or the score is no success.
+_LUCK = 0.05
+
+_COUNTS = np.dtype(
+    [
+        ("depth", np.int32),
+        ("chance", np.float64),
+        ("expanded", bool),
+        ("drawn", np.int64),  # The last step with a verdict.
+        *[(name, np.int64) for name in ("successes", "attempts", "cut_off")],
+        # Since the node last did better than guessing.
+        *[(f"dry_{name}", np.int64) for name in ("successes", "attempts", "cut_off")],
+        # Faded by the half-life, as of `drawn`.
+        *[(f"recent_{name}", np.float64) for name in ("successes", "attempts")],
+    ]
+)
+
+
+class Forest:
+    """All trees and their statistics. Nodes are numbered in the order of the log, roots first.
+
+    Attributes:
+      problems, parents, children: By node number.
+      number: Node numbers by id.
+      roots: How many roots there are.
+      rejected, declined: How often each reason was given, for proposals and for whole nodes.
+      log_length: How many entries have been applied.
+      unwritten: The latest of them, until `files.append_log` takes them.
+    """
+
+    def __init__(self, half_life: float, entries: Iterable[Entry] = ()) -> None:
+        self.problems: list[Problem] = []
+        self.parents: list[list[int]] = []
+        self.children: list[list[int]] = []
+        self.number: dict[str, int] = {}
+        self.roots = 0
+        self.rejected = collections.Counter[str]()
+        self.declined = collections.Counter[str]()
+        self.log_length = 0
+        self.unwritten: list[Entry] = []
+        self._half_life = half_life
+        self._counts = np.zeros(64, _COUNTS)
+        for entry in entries:
+            self.apply(entry)
+
+    def __len__(self) -> int:
+        return len(self.problems)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """A record array with an element for each node."""
+        return self._counts[: len(self)]
+
+    def plant(self, roots: Iterable[Problem]) -> None:
+        """Adds the roots."""
+        for root in roots:
+            self.apply({"event": "root", "problem": root.to_json()})
+
+    def apply(self, entry: Entry) -> None:
+        """Adds an entry to the log. It is the one way in which the trees change."""
+        if entry["event"] == "root":
+            self._node(entry["problem"], depth=0)
+            self.roots = len(self)
+        elif entry["event"] == "expansion":
+            parent = self.number[entry["parent"]]
+            self._counts["expanded"][parent] = True
+            for problem in entry["admitted"]:
+                child = self._node(problem, depth=self._counts["depth"][parent] + 1)
+                self.children[parent].append(child)
+                self.parents[child].append(parent)
+            self.rejected.update(rejection["reason"] for rejection in entry["rejected"])
+            self.declined.update([entry["declined"]] if entry["declined"] else [])
+        self.log_length += 1
+        self.unwritten.append(entry)
+
+    def record(self, nodes: Sequence[int], verdicts: Sequence[Sequence[Verdict]], step: int) -> None:
+        """Counts a group's verdicts for each node. Those on which the verifier failed are no evidence."""
+        for node, group in zip(nodes, verdicts, strict=True):
+            counts = self._counts[node]
+            outcomes = [verdict.correct for verdict in group if verdict.correct is not None]
+            new = {"successes": sum(outcomes), "attempts": len(outcomes), "cut_off": group.count(CUT_OFF)}
+            for name, count in new.items():
+                counts[name] += count
+                counts[f"dry_{name}"] += count
+            fade = 0.5 ** ((step - counts["drawn"]) / self._half_life)
+            for name in ("successes", "attempts"):
+                counts[f"recent_{name}"] = counts[f"recent_{name}"] * fade + new[name]
+            counts["drawn"] = step
+            won, tried = counts["dry_successes"], counts["dry_attempts"]
+            if won and scipy.special.bdtrc(won - 1, tried, counts["chance"]) < _LUCK:
+                counts["dry_successes"] = counts["dry_attempts"] = counts["dry_cut_off"] = 0
+
+    def evidence(self, nodes: np.ndarray, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Successes above chance, and attempts, as they have faded by `step`."""
+        counts = self._counts[nodes]
+        fade = 0.5 ** ((step - counts["drawn"]) / self._half_life)
+        attempts, chance = counts["recent_attempts"] * fade, counts["chance"]
+        earned = (counts["recent_successes"] * fade - chance * attempts) / np.maximum(1 - chance, 1e-9)
+        return np.clip(earned, 0, attempts), attempts
+
+    def lineage(self, node: int) -> list[int]:
+        """The node and all above it."""
+        return _reach(node, self.parents)
+
+    def tree(self, node: int) -> list[int]:
+        """The node and all below it."""
+        return _reach(node, self.children)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Copies of the counts, for a checkpoint."""
+        return {name: self.counts[name].copy() for name in _COUNTS.names or ()}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Takes counts back from a checkpoint that was made at this length of the log."""
+        for name, values in arrays.items():
+            self.counts[name] = values
+
+    def _node(self, data: Mapping[str, Any], depth: int) -> int:
+        """The problem's node: the one it has, or a new one."""
+        problem = Problem.from_json(data)
+        if problem.id not in self.number:
+            node = self.number[problem.id] = len(self)
+            if node == len(self._counts):
+                self._counts = np.concatenate([self._counts, np.zeros_like(self._counts)])
+            self._counts["depth"][node], self._counts["chance"][node] = depth, problem.chance
+            self.problems.append(problem)
+            self.parents.append([])
+            self.children.append([])
+        return self.number[problem.id]
+
+
+def _reach(start: int, links: Sequence[Sequence[int]]) -> list[int]:
+    found, seen = [start], {start}
+    for node in found:
+        fresh = [other for other in links[node] if other not in seen]
+        found += fresh
+        seen.update(fresh)
+    return found

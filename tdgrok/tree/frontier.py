@@ -1,0 +1,93 @@
+"""Chooses the nodes to train on next."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tdgrok.config import Config
+from tdgrok.seeds import Purpose, generator
+from tdgrok.tree.belief import Beta, prior_by_depth
+from tdgrok.tree.forest import Forest
+from tdgrok.tree.pool import Pool, quota
+
+
+class _Active(NamedTuple):
+    """The pool's trees. All but `nodes` hold places in `nodes`, or in the pool for `tree`."""
+
+    nodes: np.ndarray
+    tree: np.ndarray  # With `member`: a pair for each node of each tree.
+    member: np.ndarray
+    parent: np.ndarray  # With `child`: a pair for each edge.
+    child: np.ndarray
+
+
+class Frontier:
+    """Draws from the trees of the pool's roots. A step's places go, in this order, to:
+
+    1. roots, for `tree.root_share` of them;
+    2. the parents that have waited longest, for `tree.probe_share`;
+    3. nodes with no success that `tree.patience` has yet to decide;
+    4. any node, by the chance that a group on it has signal.
+    """
+
+    def __init__(self, config: Config, forest: Forest) -> None:
+        self._config, self._forest = config, forest
+        self.pool = Pool(config, forest)
+        self._known: tuple[int, list[int]] | None = None
+
+    def select(self, step: int) -> list[int]:
+        """The nodes for a step. None comes twice, unless the pool's trees have too few."""
+        tree, count = self._config.tree, self._config.grpo.prompts_per_step
+        self.pool.rotate(step)
+        active = self._active()
+        counts = self._forest.counts[active.nodes]
+        signal = self._belief(active, step).signal(self._config.grpo.group_size)
+
+        # Sorting by weight / exponential noise draws in proportion to weight, without replacement.
+        noise = generator(self._config.seed, Purpose.FRONTIER, step).exponential(size=(2, len(signal)))
+        by_signal = np.argsort(noise[0] / signal, kind="stable")
+        by_share = np.argsort(noise[1] / _shares(active, signal), kind="stable")
+        undecided = (counts["dry_attempts"] == counts["attempts"]) & (counts["attempts"] < tree.patience)
+        undecided &= counts["attempts"] > 0
+        roots = by_signal[counts["depth"][by_signal] == 0]
+        roots = roots[np.argsort(~undecided[roots], kind="stable")]
+        parents = np.unique(active.parent)
+        waited = parents[np.argsort(counts["drawn"][parents], kind="stable")]
+
+        floor = np.resize(roots, quota(count * tree.root_share, step))
+        rest = [waited[: quota(count * tree.probe_share, step)], np.flatnonzero(undecided), by_share]
+        taken = set(floor.tolist())
+        others = [place for place in dict.fromkeys(np.concatenate(rest).tolist()) if place not in taken]
+        places = np.concatenate([floor, np.array(others, int), np.resize(by_share, count)])[:count]
+        return active.nodes[places].tolist()
+
+    def _belief(self, active: _Active, step: int) -> Beta:
+        """A parent's prior rises to the square of its children's mean success: it takes two or more of them."""
+        successes, attempts = self._forest.evidence(active.nodes, step)
+        prior = prior_by_depth(self._forest.counts["depth"][active.nodes], successes, attempts)
+        # A child that has not been tried has shown nothing, and so lifts nothing.
+        shown = prior.given(successes, attempts).mean * (attempts > 0)
+        size = len(active.nodes)
+        children = np.maximum(np.bincount(active.parent, minlength=size), 1)
+        below = np.bincount(active.parent, shown[active.child], minlength=size) / children
+        return Beta(np.maximum(prior.mean, below**2), prior.strength).given(successes, attempts)
+
+    def _active(self) -> _Active:
+        forest = self._forest
+        if self._known != (forest.log_length, self.pool.roots):
+            self._known = (forest.log_length, list(self.pool.roots))
+            trees = [forest.tree(root) for root in self.pool.roots]
+            nodes, member = np.unique(np.concatenate(trees), return_inverse=True)
+            edges = [(parent, child) for parent in nodes.tolist() for child in forest.children[parent]]
+            parent, child = np.searchsorted(nodes, np.array(edges, int).reshape(-1, 2)).T
+            tree = np.repeat(np.arange(len(trees)), [len(members) for members in trees])
+            self._cached = _Active(nodes, tree, member, parent, child)
+        return self._cached
+
+
+def _shares(active: _Active, signal: np.ndarray) -> np.ndarray:
+    """Weights for the draw. A tree as a whole weighs as much as its best node, however many it has."""
+    own = signal[active.member]
+    best = np.zeros(active.tree[-1] + 1)
+    np.maximum.at(best, active.tree, own)
+    return np.bincount(active.member, own * (best / np.bincount(active.tree, own))[active.tree])
