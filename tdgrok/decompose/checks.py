@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable, Iterable
 
 from tdgrok.decompose.proposal import Proposal
+from tdgrok.decompose.prose import fractions_in
 from tdgrok.problems.problem import Problem
 from tdgrok.verify.arithmetic import calculate
 from tdgrok.verify.grade import verifiable
 from tdgrok.verify.numbers import numbers_in, parse_number
 
 _POINTS_OUTSIDE = re.compile(
-    r"\b(previous|preceding|earlier|original|parent|main|above) (sub-?)?(problem|question|step|answer|result)\b"
+    r"\b(previous|preceding|earlier|original|parent|main|above) "
+    r"(sub-?)?(problem|question|step|answer|result)\b"
     r"|\b(from|in|see) (step|part|sub-?problem) \(?(\d+|[a-d])\b"
     r"|\b(calculated|computed|found|shown|given|stated) (above|earlier|previously)\b",
     re.IGNORECASE,
@@ -72,5 +74,7 @@ def _states_answer(proposal: Proposal) -> bool:
     if proposal.reading or problem.kind == "choice":
         return False
     if problem.kind == "math" and (gold := parse_number(problem.answer)) is not None:
-        return abs(gold) in numbers_in(_added(proposal))
+        # "6/2" is a calculation for 3, but "2/3" is how a gold of 2/3 is written.
+        fractions = fractions_in(_added(proposal)) if "/" in problem.answer else ()
+        return abs(gold) in {*numbers_in(_added(proposal)), *fractions}
     return bool(re.search(rf"(?<!\w){re.escape(problem.answer)}(?!\w)", _added(proposal), re.IGNORECASE))

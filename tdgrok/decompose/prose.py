@@ -1,0 +1,78 @@
+"""Reads English prose: its sentences, and the numbers that it mentions in digits or in words."""
+
+import functools
+import re
+from fractions import Fraction
+
+from tdgrok.verify.numbers import numbers_in, parse_number
+
+DECIMAL = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
+
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+    "seventeen eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_PARTS = "third fourth fifth sixth seventh eighth ninth tenth"
+_CARDINALS = {word: value for value, word in enumerate(_SMALL.split())}
+_CARDINALS |= {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
+_SCALES = {"dozen": 12, "hundred": 100, "thousand": 1000, "million": 10**6}
+_DENOMINATORS = {"half": 2, "quarter": 4} | {word: value for value, word in enumerate(_PARTS.split(), 3)}
+_MULTIPLES = {"twice": 2, "doubl": 2, "thrice": 3, "tripl": 3, "quadrupl": 4}
+
+NUMBER_WORD = rf"\b(?:{'|'.join([*_CARDINALS, *_SCALES])})\b"
+
+_SENTENCE_END = re.compile(
+    r"(?<!\bMr\.)(?<!\bMs\.)(?<!\bDr\.)(?<!\bSt\.)(?<!\bMt\.)(?<!\bMrs\.)(?<=[.?!])\s+(?=[A-Z\d$(])"
+    r"|(?<=[a-z]{2}[.?!])\s*(?=(?:How|What|If)\b)"
+)
+
+
+def sentences(text: str) -> list[str]:
+    """The sentences of a text, with single spaces."""
+    return [sentence for sentence in _SENTENCE_END.split(" ".join(text.split())) if sentence]
+
+
+def as_sentence(text: str, stop: str = ".") -> str:
+    """A clause with a capital and a stop."""
+    text = re.sub(r" (?=,|\.(?!\d))", "", " ".join(text.split())).lstrip(",;: ").rstrip(",;:.?! ")
+    return text[:1].upper() + text[1:] + stop
+
+
+@functools.lru_cache(maxsize=256)
+def stated(text: str) -> frozenset[Fraction]:
+    """The numbers that a text spells out, in digits or in words ("forty-two")."""
+    found = set(numbers_in(text))
+    for run in re.findall(rf"{NUMBER_WORD}(?:[ -]{NUMBER_WORD})*", text.lower()):
+        total = group = 0
+        for word in re.split("[ -]", run):
+            if word in _CARDINALS:
+                group += _CARDINALS[word]
+            elif _SCALES[word] < 1000:
+                group = (group or 1) * _SCALES[word]
+            else:
+                total, group = total + (group or 1) * _SCALES[word], 0
+        found.add(Fraction(total + group))
+    return frozenset(found)
+
+
+def fractions_in(text: str) -> set[Fraction]:
+    """The values of the `a/b` in a text."""
+    return {value for pair in re.findall(rf"{DECIMAL} ?/ ?{DECIMAL}", text) if (value := parse_number(pair))}
+
+
+def implied(text: str) -> set[Fraction]:
+    """The numbers that a solver may take from a text: 20% gives 0.2, 0.8 and 1.2 too, and "half" gives 2."""
+    text = text.lower()
+    found, shares = set(stated(text)), fractions_in(text)
+    for word in re.findall("[a-z]+", text):
+        if word in _CARDINALS or word in _SCALES:
+            found.add(Fraction((_CARDINALS | _SCALES)[word]))
+        if denominator := _DENOMINATORS.get(word.removesuffix("s")):
+            found.add(Fraction(denominator))
+            shares |= {Fraction(numerator, denominator) for numerator in range(1, min(denominator, 4))}
+    found |= {Fraction(value) for stem, value in _MULTIPLES.items() if stem in text}
+    for amount in re.findall(rf"({DECIMAL}|[a-z-]+) ?(?:%|percent|cent)", text):
+        shares |= {value / 100 for value in stated(amount)}
+    mixed = {whole + share for whole in found for share in shares} if re.search(r"and a|\d \d/", text) else ()
+    return found.union(shares, mixed, *({1 - share, 1 + share, 100 * share} for share in shares))
