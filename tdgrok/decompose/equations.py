@@ -1,6 +1,7 @@
 """Finds the calculations in a sentence of a worked solution, and checks each with sympy."""
 
 import functools
+import itertools
 import re
 from fractions import Fraction
 from typing import NamedTuple
@@ -80,7 +81,8 @@ def _equation(match: re.Match[str], start: int, note: tuple[str, str] | None) ->
     value, chain = parse_number(result), match.groupdict().get("chain") or ""
     money = match["money"] or match["inner"] or ""
     noted = note[0].strip() if note and len(numbers_in(note[0])) > 1 else ""
-    for calculation in [noted, _arithmetic(chain, ""), _arithmetic(chain, "/100")]:
+    written = (_arithmetic(chain, percent) for percent in ("", "/100"))  # 15% may count as 15 or as 0.15.
+    for calculation in itertools.chain([noted], written):
         # 3/4 = 0.75 is a calculation, and 3/4 = 3/4 is none.
         if calculation not in ("", result) and value is not None and _calculate(calculation) == value:
             return Equation(start, match.end(), calculation, result, money)

@@ -33,7 +33,7 @@ _CONVERT = re.compile(r"^convert (?P<what>[^:]*?)(?: by \w+ing\b.*)?[:,. ]*$", r
 _ARITHMETIC = re.compile(
     rf"[=@*^<>+\u00d7\u00f7]|[\d)_] ?(?!/|-\d|times){OPERATOR} ?[$(]*[.\d_]|\d ?/ ?[$_]|[ _a-z]/ ?\$?\d"
     r"|\d / \d|\d\([\d.]| [-\u2013/x] |\b(?:multipl(?:y|ying|ied)|divid(?:ing|ed by)|subtract(?:ing)?)\b"
-    r"|(?:^|\b(?:we|you|to|by|must|can|then|and) )(?:add|adding|divide)\b|^take\b",
+    r"|(?:^|\b(?:we|you|to|by|must|can|then|and|first|now) )(?:add|adding|divide)\b|^take\b",
     re.I,
 )
 # Talk of equations, or a letter that stands for a number.
@@ -94,10 +94,12 @@ def _boundary(text: str, first: Equation, second: Equation) -> tuple[int, int]:
 def _claim(before: str, result: str) -> str:
     """Words that give the result first, and then the reason: "He needs 4 steaks because ..."."""
     claim, *reason = re.split(r",? (?:because|since)\b|[:,(] ?$", before, maxsplit=1)
+    if not reason:
+        return ""
     numbers = re.finditer(rf"{DECIMAL}(?:/\d+)?|(?i:{NUMBER_WORD}(?:-{NUMBER_WORD})?)", claim)
     value = parse_number(result)
     found = [each for each in numbers if parse_number(each[0]) == value or stated(each[0]) == {value}]
-    if not reason or len(found) != 1:
+    if len(found) != 1:
         return ""
     return _CONNECTIVE.sub("", claim[: found[0].start()] + BLANK + claim[found[0].end() :])
 

@@ -44,6 +44,7 @@ def test_the_calculation_and_its_result_are_blanked(sentence, statement):
         "9 - 2 = 7 kg",
         "That gives 3*4=12 red pens.",
         "Then multiply the boxes by the pens: 3*4=12 pens",
+        "First add up all the red pens: 3+9=12",
         "The red pens number x = 24/2 = <<24/2=12>>12.",
         "She owns many pens because 3 x 4 = 12",
     ],
