@@ -12,7 +12,8 @@ import tdgrok
 
 def get_config() -> ConfigDict:
     config = tdgrok.load_config()
-    config.steps = 1000
+    config.steps = 500
+    config.max_tokens = 600_000
     config.model.name = "builtin:addition"
     config.data.train = "addition"
     config.data.eval = "addition:test"
@@ -27,8 +28,9 @@ def get_config() -> ConfigDict:
     config.tree.decomposer = "columns"
     config.tree.pool = 32
 
+    config.eval.every = 25
     config.eval.samples = 4
     config.eval.temperature = 1.0
-    config.checkpoint.every = 500
+    config.checkpoint.every = 200
     config.checkpoint.rollouts_every = 50
     return config

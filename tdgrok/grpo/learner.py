@@ -10,7 +10,7 @@ import optax
 from tdgrok.config import Config
 from tdgrok.grpo import update
 from tdgrok.policy.model import Decoder, Params
-from tdgrok.policy.sharding import by_rows, data_shards, replicated, shape, weight_shardings
+from tdgrok.policy.sharding import by_rows, data_shards, replicated, shape, weight_shardings, with_shardings
 from tdgrok.records import Batch
 
 
@@ -37,7 +37,7 @@ class Learner:
         params = model.param_shapes()
         state = update.TrainState(params, jax.eval_shape(self._optimiser.init, params))
         self._placed = placed = weight_shardings(state, model.mesh)
-        self.shapes = jax.tree.map(lambda x, where: x.update(sharding=where), state, placed)
+        self.shapes = with_shardings(state, model.mesh)
         weights, rows, whole = placed.params, by_rows(model.mesh), replicated(model.mesh)
         ints, floats = (shape(self.rows, config.row_tokens, dtype=dtype) for dtype in (np.int32, np.float32))
         batch = Batch(ints, ints, ints, ints, ints, floats, floats, floats)

@@ -48,7 +48,8 @@ class Packed(NamedTuple):
     def __call__(self, queries: Queries, new: KeysValues, cache: None) -> Queries:
         scores = product("bqkgd,bksd->bkgqs", queries, new.keys)
         weights = jax.nn.softmax(jnp.where(self.visible[:, None, None], scores, _HIDDEN))
-        return product("bkgqs,bksd->bqkgd", weights.astype(queries.dtype), new.values)
+        # Asking the einsum for this order gives a bfloat16 product that XLA cannot run on a CPU.
+        return jnp.moveaxis(product("bkgqs,bksd->bkgqd", weights.astype(queries.dtype), new.values), 3, 1)
 
 
 class Slots(NamedTuple):

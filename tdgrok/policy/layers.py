@@ -22,14 +22,14 @@ def product(spec: str, left: Array, right: Array) -> Array:
 
 
 class Linear(nn.Module):
-    """x @ weight + bias, in the type of x."""
+    """x @ weight.T + bias, in the type of x."""
 
     features: int
     bias: bool = False
 
     @nn.compact
     def __call__(self, x: Float[Array, "... in"]) -> Float[Array, "... out"]:
-        y = product("...i,io->...o", x, self.param("weight", INIT, (x.shape[-1], self.features)))
+        y = product("...i,oi->...o", x, self.param("weight", INIT, (self.features, x.shape[-1])))
         if self.bias:
             y += self.param("bias", nn.initializers.zeros, (self.features,))
         return y.astype(x.dtype)

@@ -14,8 +14,9 @@ ROW_AXES = ("data", "fsdp")
 
 # For a matrix, by its module's name. Norms and biases are small, and whole on every device.
 _MATRIX_AXES = {
-    **dict.fromkeys(["q_proj", "k_proj", "v_proj", "gate_proj", "up_proj"], ("fsdp", "tensor")),
-    **dict.fromkeys(["o_proj", "down_proj", "embed_tokens", "lm_head"], ("tensor", "fsdp")),
+    **dict.fromkeys(["q_proj", "k_proj", "v_proj", "gate_proj", "up_proj"], ("tensor", "fsdp")),
+    **dict.fromkeys(["o_proj", "down_proj"], ("fsdp", "tensor")),
+    **dict.fromkeys(["embed_tokens", "lm_head"], ("tensor", "fsdp")),
 }
 
 
@@ -61,6 +62,11 @@ def weight_shardings(shapes: Any, mesh: Mesh) -> Any:
         return NamedSharding(mesh, P(*[None] * (shape.ndim - 2), *axes))
 
     return jax.tree.map_with_path(sharding, shapes)
+
+
+def with_shardings(shapes: Any, mesh: Mesh) -> Any:
+    """The shapes of weights, each with its sharding: what a checkpoint is restored into."""
+    return jax.tree.map(lambda x, where: x.update(sharding=where), shapes, weight_shardings(shapes, mesh))
 
 
 def shape(*sizes: int, dtype: Any = np.int32) -> jax.ShapeDtypeStruct:

@@ -35,12 +35,12 @@ def load_weights(model: Decoder, folder: Path) -> Params:
                 raise UserError(
                     f"{folder}: the safetensors have no {name}; they do not belong to config.json"
                 )
-            tensor = _turned(name, files.pop(name).get_tensor(name))
+            tensor = files.pop(name).get_tensor(name)
             if tensor.shape != expected:
                 raise UserError(
                     f"{folder}: {name} has shape {tensor.shape}, where config.json implies {expected}"
                 )
-            return np.ascontiguousarray(tensor, np.float32)
+            return tensor.astype(np.float32)
 
         def load(path: Any, shape: jax.ShapeDtypeStruct, sharding: Any) -> jax.Array:
             names, stacked = _names(path, model)
@@ -60,8 +60,8 @@ def save_weights(model: Decoder, params: Params, folder: Path) -> None:
     for path, weight in jax.tree.leaves_with_path(jax.device_get(params)):
         names, stacked = _names(path, model)
         for name, tensor in zip(names, weight if stacked else [weight], strict=True):
-            # safetensors writes an array's memory as it lies, which would scramble a transposed view.
-            tensors[name] = np.ascontiguousarray(_turned(name, tensor))
+            # safetensors writes an array's memory as it lies, which would scramble a strided view.
+            tensors[name] = np.ascontiguousarray(tensor)
     safetensors.numpy.save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
 
 
@@ -84,8 +84,3 @@ def _names(path: Any, model: Decoder) -> tuple[list[str], bool]:
         ], True
     tables = {"embed_tokens": "model.embed_tokens.weight", "lm_head": "lm_head.weight"}
     return [tables.get(name, "model." + name.replace("layers_", "layers."))], False
-
-
-def _turned(name: str, tensor: np.ndarray) -> np.ndarray:
-    """Projections are (out, in) in a checkpoint and (in, out) here."""
-    return tensor.T if name.endswith("_proj.weight") else tensor

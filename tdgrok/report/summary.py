@@ -23,3 +23,13 @@ def summarise(rows: Sequence[Mapping[str, Any]]) -> str:
             f"pass@1       {evaluated[0]:.1%} -> {evaluated[-1]:.1%}",
         ]
     )
+
+
+def table(cells: Sequence[Sequence[str]]) -> str:
+    """Plain columns: the first aligned left, the rest right."""
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = [
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:])]).rstrip()
+        for name, *values in cells
+    ]
+    return "\n".join(lines)

@@ -9,6 +9,8 @@ from orbax.checkpoint import v1 as ocp
 
 from tdgrok.errors import UserError, first_line
 from tdgrok.grpo.update import TrainState
+from tdgrok.policy.model import Decoder, Params
+from tdgrok.policy.sharding import with_shardings
 
 VERSION = 1
 
@@ -69,6 +71,13 @@ class Checkpoints:
 
     def close(self) -> None:
         self._checkpointer.close()
+
+
+def load_params(folder: Path, model: Decoder) -> Params:
+    """The weights alone of the latest checkpoint."""
+    shapes = with_shardings(model.param_shapes(), model.mesh)
+    with ocp.training.Checkpointer(folder) as checkpointer:
+        return checkpointer.load_checkpointables(None, {"params": shapes})["params"]
 
 
 def _parts(state: TrainState) -> dict[str, Any]:

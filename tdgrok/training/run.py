@@ -36,7 +36,7 @@ class Run:
         self._setup, self._workdir, self._compiles_before = setup, workdir, compiles()
         self._progress = stack.enter_context(Progress(config))
         self._progress.phase(
-            f"compiling for {len(setup.data.roots)} roots, {len(setup.data.evaluation)} held out"
+            f"{config.method}: compiling for {len(setup.data.roots)} roots, {len(setup.data.evaluation)} held out"
         )
         self.sampler, self._eval_sampler = setup.training_sampler(), setup.evaluation_sampler()
         self.learner = Learner(setup.model, config)

@@ -1,0 +1,81 @@
+"""The demo: vanilla GRPO and TD-Grokking from one base, on one budget of tokens."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from tdgrok.config import freeze, load_config
+from tdgrok.report.curves import plot_runs
+from tdgrok.report.summary import mean_signal, table
+from tdgrok.training.train import train
+from tdgrok.training.workdir import Workdir
+
+METHODS = ("grpo", "td_grokking")
+SAMPLES = 64
+VERSION = 1
+
+
+def run_demo(workdir: str | os.PathLike[str] = "runs/demo", *, seed: int = 0) -> str:
+    """Trains both methods on the `addition` config, and gives a table of what they score on held-out roots.
+
+    The runs land in `workdir/grpo` and `workdir/td_grokking`, the plot in `workdir/demo.png`, and the
+    table's figures in `workdir/demo.json`.
+    """
+    config = load_config("addition")
+    config.seed = seed
+    return compare(config, workdir)
+
+
+def compare(config: ConfigDict, workdir: str | os.PathLike[str]) -> str:
+    """The demo, on any config."""
+    configs = {method: ConfigDict(config.to_dict() | {"method": method}) for method in METHODS}
+    # Both folders are checked before either run starts.
+    folders = {method: Workdir(os.path.join(workdir, method), freeze(configs[method])) for method in METHODS}
+    runs = {method: train(configs[method], folders[method].path) for method in METHODS}
+
+    scores = _scores(config, folders)
+    for method, rows in runs.items():
+        scores[method] |= {"tokens": rows[-1]["tokens"], "signal": mean_signal(rows)}
+    folder = Path(workdir).expanduser()
+    (folder / "demo.json").write_text(
+        json.dumps({"version": VERSION, "seed": config.seed, **scores}, indent=2)
+    )
+    plot_runs(runs, folder / "demo.png")
+    return f"{table(_cells(scores))}\n\nThe plot is {folder / 'demo.png'}"
+
+
+def _scores(config: ConfigDict, folders: Mapping[str, Workdir]) -> dict[str, dict[str, Any]]:
+    """Measures the base and each run's last checkpoint, by sampling and by greedy decoding."""
+    from tdgrok.training.measure import measure  # It imports JAX, which a refused workdir need not wait for.
+
+    frozen = freeze(config)
+    policies = {"base": None} | {method: folder.checkpoints for method, folder in folders.items()}
+    sampled, greedy = (
+        measure(dataclasses.replace(frozen, eval=options), policies)
+        for options in (
+            dataclasses.replace(frozen.eval, samples=SAMPLES, temperature=1.0),
+            dataclasses.replace(frozen.eval, samples=1, temperature=0.0),
+        )
+    )
+    return {
+        name: {
+            "pass@1": sampled[name]["eval/pass@1"],
+            f"pass@{SAMPLES}": sampled[name][f"eval/pass@{SAMPLES}"],
+            "greedy": greedy[name]["eval/pass@1"],
+        }
+        for name in policies
+    }
+
+
+def _cells(scores: Mapping[str, Mapping[str, Any]]) -> list[Sequence[str]]:
+    formats = {"pass@1": ".1%", f"pass@{SAMPLES}": ".1%", "greedy": ".1%", "signal": ".1%", "tokens": ","}
+    rows = [
+        [name, *(format(score[key], spec) if key in score else "" for key, spec in formats.items())]
+        for name, score in scores.items()
+    ]
+    return [["policy", *formats], *rows]

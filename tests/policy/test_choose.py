@@ -1,0 +1,34 @@
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+from tdgrok.policy.choose import choose
+
+P = np.array([0.05, 0.4, 0.0, 0.1, 0.3, 0.15, 0.0])
+
+
+@pytest.mark.parametrize(
+    "options, wanted",
+    [
+        ({"temperature": 1.0}, P),
+        ({"temperature": 0.5}, P**2),
+        ({"temperature": 0.0}, [0, 1, 0, 0, 0, 0, 0]),
+        ({"temperature": 1.0, "top_k": 2}, [0, 0.4, 0, 0, 0.3, 0, 0]),
+        ({"temperature": 1.0, "top_k": 99}, P),
+        ({"temperature": 1.0, "top_p": 0.8}, [0, 0.4, 0, 0, 0.3, 0.15, 0]),
+        ({"temperature": 1.0, "top_p": 1e-6}, [0, 1, 0, 0, 0, 0, 0]),
+        # Of the three that top-k leaves, two already hold 0.7 / 0.85 > 0.8.
+        ({"temperature": 1.0, "top_k": 3, "top_p": 0.8}, [0, 0.4, 0, 0, 0.3, 0, 0]),
+    ],
+)
+def test_tokens_follow_the_distribution_and_log_probs_ignore_truncation(options, wanted):
+    draws, wanted = 20_000, np.array(wanted) / np.sum(wanted)
+    draw = jax.jit(jax.vmap(functools.partial(choose, **options), (0, None)))
+    tokens, log_probs = draw(jax.random.split(jax.random.key(0), draws), jax.numpy.log(P))
+    share = np.bincount(tokens, minlength=len(P)) / draws
+    np.testing.assert_allclose(share, wanted, atol=0.012)
+    assert (share[wanted == 0] == 0).all()
+    tempered = P ** (1 / (options["temperature"] or 1))
+    np.testing.assert_allclose(np.exp(log_probs), (tempered / tempered.sum())[np.asarray(tokens)], rtol=1e-5)

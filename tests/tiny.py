@@ -1,0 +1,115 @@
+"""Tiny models, and plain, slow twins of the fast paths."""
+
+import dataclasses
+import functools
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import tokenizers
+
+import tdgrok
+from tdgrok.config import MeshConfig, freeze
+from tdgrok.policy.architecture import Architecture
+from tdgrok.policy.attention import Packed
+from tdgrok.policy.model import Decoder
+from tdgrok.policy.sharding import make_mesh
+from tdgrok.records import Rollouts
+
+ARCH = Architecture(
+    vocab=32,
+    width=16,
+    hidden=24,
+    layers=2,
+    heads=4,
+    kv_heads=2,
+    head_dim=8,
+    max_positions=256,
+    qkv_bias=True,
+    qk_norm=True,
+)
+
+CHAT = "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}<s>assistant\n"
+
+
+def model(arch=ARCH, mesh=None, **options):
+    return Decoder(arch, mesh or make_mesh(MeshConfig()), **{"tokens": arch.vocab, **options})
+
+
+def weights(decoder, seed=0):
+    """Large enough that every weight, bias and norm changes the logits."""
+    rng = np.random.default_rng(seed)
+
+    def draw(path, shape):
+        centre = 1.0 if "norm" in jax.tree_util.keystr(path) else 0.0
+        return jnp.asarray(rng.normal(centre, 0.25, shape.shape).astype(np.float32))
+
+    return jax.tree.map_with_path(draw, decoder.param_shapes())
+
+
+def stacked(params):
+    """Unrolled weights, as a model with scanned layers holds them."""
+    layers = [params[name] for name in sorted(params) if name.startswith("layers_")]
+    rest = {name: value for name, value in params.items() if not name.startswith("layers_")}
+    return rest | {"layers": jax.tree.map(lambda *each: jnp.stack(each), *layers)}
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def plain_logits(decoder, params, tokens):
+    """One sequence alone: no cache, no packing, all logits at once."""
+    tokens = jnp.asarray(tokens)[None]
+    causal = Packed(jnp.tri(tokens.shape[1], dtype=bool)[None])
+    hidden, _ = decoder.forward(params, tokens, jnp.arange(tokens.shape[1])[None], causal)
+    return decoder.logits(params, hidden)[0]
+
+
+def plain_log_probs(decoder, params, prompt, response, temperature=1.0, length=32):
+    tokens = np.array([*prompt, *response, *[0] * (length - len(prompt) - len(response))])
+    log_probs = jax.nn.log_softmax(plain_logits(decoder, params, tokens) / temperature)
+    return log_probs[len(prompt) - 1 + np.arange(len(response)), np.array(response)]
+
+
+def rollouts(groups, log_prob=-3.0):
+    """Rollouts from lists of tokens."""
+    length = np.array([[len(response) for response in group] for group in groups])
+    tokens = np.zeros((*length.shape, length.max()), np.int32)
+    for index in np.ndindex(length.shape):
+        tokens[index][: length[index]] = groups[index[0]][index[1]]
+    return Rollouts(tokens, np.full(tokens.shape, log_prob, np.float32), length, length > 0)
+
+
+def config_dict(name="", **values):
+    """A config, with `grpo__kl=1` for `grpo.kl`."""
+    config = tdgrok.load_config(name)
+    config.update_from_flattened_dict({key.replace("__", "."): value for key, value in values.items()})
+    return config
+
+
+def config(name="", **values):
+    return freeze(config_dict(name, **values))
+
+
+def write_tokenizer(folder, template=CHAT, adds_start=False):
+    """One token a byte, and the control tokens <s> = 256 and </s> = 257."""
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({x: i for i, x in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer.add_special_tokens(["<s>", "</s>"])
+    if adds_start:
+        tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
+            "<s> $A", special_tokens=[("<s>", 256)]
+        )
+    tokenizer.save(str(folder / "tokenizer.json"))
+    settings = {"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": "<s>", "eos_token": "</s>"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings | {"chat_template": template}))
+    return folder
+
+
+def assert_close(got, wanted, tolerance=1e-5):
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=tolerance, rtol=tolerance), got, wanted)
+
+
+def arch(**changes):
+    return dataclasses.replace(ARCH, **changes)
