@@ -2,7 +2,9 @@
 
 import dataclasses
 import math
+import re
 import runpy
+import traceback
 import typing
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import Any, Literal
 
 from ml_collections import ConfigDict
 
-from tdgrok.errors import UserError, first_line, suggest
+from tdgrok.errors import UserError, suggest
 
 
 def _key(default: Any, meaning: str, low: float = 0, high: float = 2**31 - 1) -> Any:
@@ -143,7 +145,7 @@ class Config:
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested values under dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
     return flat
@@ -175,9 +177,20 @@ def load_config(name: str = "") -> ConfigDict:
     try:
         values = runpy.run_path(str(path))["get_config"]().to_dict()
     except Exception as error:
-        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:300] or first_line(error)}"
-        raise UserError(f"{path}: its get_config() must return a ConfigDict, but: {cause}") from None
+        raise _broken_file(path, error) from None
     return ConfigDict(dataclasses.asdict(_build(Config, values, ""))).lock()
+
+
+def _broken_file(path: Path, error: Exception) -> UserError:
+    lines = [
+        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
+    ]
+    # ml-collections puts the whole config between a mistyped key and its guess at the right one.
+    text = re.sub(r"Other fields present:.*?(?=Did you mean|$)", "", str(error), flags=re.DOTALL)
+    cause = f"{type(error).__name__}: {' '.join(text.split())[:300]}"
+    if lines:
+        return UserError(f"{path}, line {lines[-1]}: {cause}")
+    return UserError(f"{path}: must be Python with a get_config() that returns a ConfigDict ({cause})")
 
 
 def freeze(config: ConfigDict) -> Config:

@@ -30,7 +30,7 @@ ARCH = Architecture(
     qk_norm=True,
 )
 
-CHAT = "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}<s>assistant\n"
+CHAT = "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}<s>assistant"
 
 
 def model(arch=ARCH, mesh=None, **options):

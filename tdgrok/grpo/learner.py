@@ -66,7 +66,7 @@ class Learner:
             self.programs["reference"] = program.lower(params, batch).compile()
 
     def start(self, state: update.TrainState | Params, reference: Params | None = None) -> None:
-        """Starts from a restored state or from bare weights. A KL term needs `reference`, in its own buffers."""
+        """Takes a restored state or bare weights. A KL term needs `reference`, in buffers of its own."""
         if not isinstance(state, update.TrainState):
             fresh = jax.jit(self._optimiser.init, out_shardings=self._placed.optimiser)(state)
             state = update.TrainState(state, fresh)

@@ -1,4 +1,4 @@
-"""TD-Grokking (Xi et al., arXiv 2606.09883): grow a tree where the policy fails, and train on its frontier."""
+"""TD-Grokking (Xi et al., arXiv 2606.09883): grow trees where the policy fails, and train on them."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence

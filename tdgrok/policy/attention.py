@@ -80,16 +80,16 @@ class Slots(NamedTuple):
 
         keys, values = (x.swapaxes(0, 1)[:, :, None].astype(jnp.float32) for x in new)
         score = jnp.sum(queries * keys, axis=-1, keepdims=True)
-        parts = [prompt, response, [score, 1.0, values]]
-        peak = jnp.maximum(jnp.maximum(prompt[0], response[0]), score)
-        total = sum(jnp.exp(top - peak) * mass for top, mass, _ in parts)
-        return sum(jnp.exp(top - peak) * mixed for top, _, mixed in parts) / total
+        own = [score, jnp.ones_like(score), jnp.broadcast_to(values, queries.shape)]
+        top, mass, mixed = (jnp.stack(parts) for parts in zip(prompt, response, own, strict=True))
+        scale = jnp.exp(top - top.max(axis=0))
+        return (scale * mixed).sum(axis=0) / (scale * mass).sum(axis=0)
 
 
 def _partial(
     queries: Float[Array, "batch query kv per dim"], memory: KeysValues, length: Int[Array, "batch query"]
 ) -> tuple[Array, Array, Array]:
-    """A softmax over the first `length` keys, left unnormalised: the top score, the mass, the mixed values."""
+    """An unnormalised softmax over the first `length` keys: the top score, the mass, the mixed values."""
     scores = product("bqkgd,bksd->bkqgs", queries, memory.keys)
     scores = jnp.where(jnp.arange(scores.shape[-1]) < length[:, None, :, None, None], scores, _HIDDEN)
     top = scores.max(axis=-1, keepdims=True)

@@ -1,11 +1,13 @@
 """Finds a model's files: in a folder, in this package, or on the Hugging Face hub."""
 
+import contextlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+from huggingface_hub.utils import disable_progress_bars
 
 from tdgrok.errors import UserError, first_line
 
@@ -34,11 +36,12 @@ def locate(name: str, files: Sequence[str] = DESCRIPTION) -> Path:
     if name.startswith(("/", ".", "~")) or name.count("/") > 1 or folder.exists():
         raise UserError(f"model.name={name} is not a folder; give one that holds config.json and safetensors")
     try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(files)))
+        with contextlib.nullcontext() if files == WEIGHTS else disable_progress_bars():
+            return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(files)))
     except Exception as error:  # The hub client lets its HTTP library's errors through, under no one class.
         raise UserError(
-            f"model.name={name} is not a folder, and the Hugging Face hub did not give it ({first_line(error)}); "
-            "check the name and the network, or log in if the model is gated"
+            f"model.name={name} is not a folder, and the Hugging Face hub did not give it "
+            f"({first_line(error)}); check the name and the network, or log in if the model is gated"
         ) from None
 
 

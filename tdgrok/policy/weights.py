@@ -22,8 +22,8 @@ _DERIVED = re.compile(r"lm_head\.weight|.*rotary_emb\.inv_freq")
 def load_weights(model: Decoder, folder: Path) -> Params:
     """Float32 weights on the model's mesh, read one tensor at a time."""
     with contextlib.ExitStack() as stack:
-        files = {}
-        for path in _files(folder):
+        files: dict[str, Any] = {}
+        for path in weight_files(folder):
             try:
                 file = stack.enter_context(safetensors.safe_open(path, "numpy"))
             except (OSError, safetensors.SafetensorError) as error:
@@ -65,7 +65,8 @@ def save_weights(model: Decoder, params: Params, folder: Path) -> None:
     safetensors.numpy.save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
 
 
-def _files(folder: Path) -> list[Path]:
+def weight_files(folder: Path) -> list[Path]:
+    """The safetensors of a model's folder."""
     if (single := folder / "model.safetensors").exists():
         return [single]
     if (index := folder / "model.safetensors.index.json").exists():

@@ -2,6 +2,8 @@
 
 import collections
 import logging
+import math
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -53,7 +55,7 @@ def _problem(row: Any) -> Problem:
         solution, _, answer = (part.strip() for part in answer.rpartition("####"))
     if not question:
         raise _Unusable("have no question")
-    if not answer:
+    if answer.lower() in ("", "n/a", "#n/a", "nan"):
         raise _Unusable("have no answer")
     options = fields.get("options") or []
     if not isinstance(options, list) or len(options) > len(LETTERS):
@@ -67,7 +69,8 @@ def _problem(row: Any) -> Problem:
 def _text(value: Any) -> str:
     if isinstance(value, list | Mapping):
         raise _Unusable("have a list or an object in place of text")
-    text = "" if value is None or value != value else str(value)  # NaN is how pandas writes a gap.
+    gap = value is None or (isinstance(value, float) and not math.isfinite(value))
+    text = "" if gap else unicodedata.normalize("NFC", str(value))
     try:
         text.encode()
     except UnicodeEncodeError:

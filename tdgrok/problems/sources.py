@@ -20,7 +20,7 @@ def _gsm8k(split: str) -> list[Problem]:
     except Exception as error:  # The hub client lets its HTTP library's errors through, under no one class.
         raise UserError(
             f"the Hugging Face hub did not give the data set openai/gsm8k ({first_line(error)}); "
-            f"check the network, or set data.{'train' if split == 'train' else 'eval'} to a copy of {split}.jsonl"
+            f"check the network, or give the path of a copy of its {split}.jsonl"
         ) from None
     return read_problems(Path(path))
 

@@ -21,7 +21,7 @@ class Data(NamedTuple):
 
 
 def read_data(config: Config) -> tuple[list[Problem], list[Problem]]:
-    """The problems of `data.train` and of `data.eval`. It needs no model, so its mistakes are told at once."""
+    """The problems of `data.train` and of `data.eval`. No model is needed, so mistakes are told at once."""
 
     def usable(source: str, key: str) -> list[Problem]:
         why = f"have a gold that cannot be read, or a kind other than {', '.join(VERIFIERS)}"

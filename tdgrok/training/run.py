@@ -12,6 +12,7 @@ from tdgrok.errors import UserError
 from tdgrok.evaluation.evaluate import evaluate
 from tdgrok.evaluation.groups import Groups
 from tdgrok.grpo.learner import Learner
+from tdgrok.methods.method import Method
 from tdgrok.methods.registry import METHODS
 from tdgrok.problems.problem import Problem
 from tdgrok.training import metrics
@@ -31,13 +32,16 @@ class Run:
     Every program is compiled here, before the first step, for the shapes that the config fixes.
     """
 
+    forest: Forest
+    method: Method
+    _step: int  # The last one taken, or under way. -1 until the base is evaluated.
+    _tokens: int
+
     def __init__(self, setup: Setup, workdir: Workdir, stack: contextlib.ExitStack) -> None:
         self.config = config = setup.config
         self._setup, self._workdir, self._compiles_before = setup, workdir, compiles()
         self._progress = stack.enter_context(Progress(config))
-        self._progress.phase(
-            f"{config.method}: compiling for {len(setup.data.roots)} roots, {len(setup.data.evaluation)} held out"
-        )
+        self._progress.phase(f"{config.method} on {len(setup.data.roots)} roots: compiling")
         self.sampler, self._eval_sampler = setup.training_sampler(), setup.evaluation_sampler()
         self.learner = Learner(setup.model, config)
         samplers = {"sample": self.sampler.program, "evaluate": self._eval_sampler.program}

@@ -10,14 +10,14 @@ from tdgrok.policy.locate import WEIGHTS, end_token_ids, locate, read_json
 from tdgrok.policy.model import Decoder, Params
 from tdgrok.policy.sampler import Sampling
 from tdgrok.policy.sharding import data_shards, make_mesh
-from tdgrok.policy.weights import load_weights
+from tdgrok.policy.weights import load_weights, weight_files
 from tdgrok.seeds import Purpose
 from tdgrok.training.data import read_data, split_data
 from tdgrok.training.sizes import check_sizes
 
 
 class Setup:
-    """Making one is quick, and raises UserError for the mistakes that can be seen without long work."""
+    """Making one raises UserError for what can be seen without long work, and only then fetches weights."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -29,10 +29,12 @@ class Setup:
         self.model = Decoder(arch, mesh, self.codec.size, options.dtype, options.scan, options.remat)
         check_sizes(config, self.model)
         self.data = split_data(config, roots, held_out, self.codec.count)
+        self._weights = locate(options.name, WEIGHTS)
+        weight_files(self._weights)  # It raises if there are none.
 
     def base_weights(self) -> Params:
         """Reads the base model, into fresh buffers."""
-        return load_weights(self.model, locate(self.config.model.name, WEIGHTS))
+        return load_weights(self.model, self._weights)
 
     def training_sampler(self) -> GroupSampler:
         """Compiles the sampler for a step."""

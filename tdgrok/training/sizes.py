@@ -47,7 +47,7 @@ def check_sizes(config: Config, model: Decoder) -> None:
 
 
 def check_programs(config: Config, model: Decoder, programs: Mapping[str, jax.stages.Compiled]) -> None:
-    """Holds each compiled program to the device's memory, before the weights are fetched."""
+    """Holds each compiled program to the device's memory, before any weight is loaded."""
     for name, program in programs.items():
         if memory := program.memory_analysis():
             need = _state_bytes(config, model) + memory.temp_size_in_bytes

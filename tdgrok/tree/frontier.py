@@ -62,7 +62,7 @@ class Frontier:
         return active.nodes[places].tolist()
 
     def _belief(self, active: _Active, step: int) -> Beta:
-        """A parent's prior rises to the square of its children's mean success: it takes two or more of them."""
+        """A parent's prior rises to the square of its children's mean success, as it needs two or more."""
         successes, attempts = self._forest.evidence(active.nodes, step)
         prior = prior_by_depth(self._forest.counts["depth"][active.nodes], successes, attempts)
         # A child that has not been tried has shown nothing, and so lifts nothing.

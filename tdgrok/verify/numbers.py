@@ -6,13 +6,13 @@ from fractions import Fraction
 MAX_CHARACTERS = 1000
 
 _DECIMAL = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
-_NUMBER = re.compile(rf"([-+]?)\s*({_DECIMAL})(?:\s*/\s*({_DECIMAL}))?", re.ASCII)
+_NUMBER = re.compile(rf"([-+]?)\s*({_DECIMAL}(?:[eE][-+]?\d{{1,3}})?)(?:\s*/\s*({_DECIMAL}))?", re.ASCII)
 _LATEX_FRACTION = re.compile(r"(?<![\d\s])\s*\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}")
 _DECORATION = re.compile(r"\\?\$|\\[,!()]|[\u00a3\u20ac]")
 
 
 def parse_number(text: str) -> Fraction | None:
-    r"""The value of a text that is one number (`-3`, `$1,250.50`, `3/4`, `\frac{3}{4}`), else None."""
+    r"""The value of a text that is one number (`-3`, `$1,250.50`, `1e-5`, `3/4`, `\frac{3}{4}`), else None."""
     if len(text) > MAX_CHARACTERS:
         return None
     text = _DECORATION.sub("", text).replace("\u2212", "-").replace("{,}", ",").strip()

@@ -8,8 +8,8 @@ import pytest
 
 from tdgrok.grpo.advantages import advantages, token_weights
 from tdgrok.grpo.learner import Learner
-from tdgrok.training.microbatches import microbatches
 from tdgrok.packing.pack import pack_batches
+from tdgrok.training.microbatches import microbatches
 from tests import tiny
 
 MODEL = tiny.model()

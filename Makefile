@@ -1,0 +1,38 @@
+# Each target sets up what it needs in .venv. PYTHON must be 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --no-compile
+
+.PHONY: demo install test test-peers lint
+
+demo: install
+	$(BIN)/tdgrok demo
+
+install: .venv/.run
+
+test: .venv/.dev
+	$(BIN)/pytest
+
+# These compare with transformers on torch, and download SmolLM2-135M-Instruct.
+test-peers: .venv/.peers
+	$(BIN)/pytest tests/peers
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.run: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tdgrok needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(INSTALL) -r requirements.txt -e .
+	touch $@
+
+.venv/.dev: .venv/.run requirements-dev.txt
+	$(INSTALL) -r requirements-dev.txt
+	touch $@
+
+.venv/.peers: .venv/.dev
+	$(INSTALL) -c requirements.txt torch==2.13.0
+	touch $@

@@ -1,0 +1,153 @@
+import http.server
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from tdgrok import load_config
+from tdgrok.cli.main import main
+from tdgrok.cli.overrides import override
+from tdgrok.policy.locate import locate
+
+
+@pytest.mark.parametrize(
+    "flag, message",
+    [
+        ("--config.grpo.group_sise=4", "did you mean grpo.group_size?"),
+        ("--config.learning_rate=1", "did you mean optimiser.learning_rate?"),
+        ("--config.grpo=4", "no config key grpo"),
+        ("--config.steps=many", "config.steps=many"),
+        ("--config.steps", "config.steps"),
+        ("--steps=4", "--config.KEY=VALUE"),
+        ("stray", "stray is not a flag"),
+        ("--config=adition", "did you mean addition?"),
+        ("--config.method=grop", "did you mean grpo?"),
+        ("--config.tree.decomposer=column", "did you mean columns?"),
+        ("--config.model.dtype=float16", "did you mean bfloat16?"),
+        ("--config.prompt.template=Solve", "{question}"),
+        ("--config.prompt.examples=(1, 2)", "prompt.examples"),
+        ("--config.data.train=missing.jsonl", "missing.jsonl, which is no file"),
+        ("--config.data.eval=.", "data.eval is ., which is a folder"),
+        ("--config.data.train=", "data.train is not set"),
+        ("--config.model.name=./missing", "./missing is not a folder"),
+        ("--config.model.name=.", "config.json: cannot be read"),
+        ("--config.grpo.group_size=1", "at least 2"),
+        ("--config.seed=-1", "at least 0"),
+        ("--config.sampler.top_p=1.5", "at most 1"),
+        ("--config.optimiser.learning_rate=nan", "impossible"),
+        ("--config.grpo.row_tokens=20", "cannot hold a rollout"),
+        ("--config.sampler.max_new_tokens=99", "the model's 64 positions"),
+        ("--config.sampler.max_prompt_tokens=8", "all 256 problems have prompts longer"),
+        ("--config.grpo.group_size=1000000000", "sampling needs at least"),
+        ("--config.grpo.row_tokens=10000000", "the update needs at least"),
+        ("--config.mesh.fsdp=7", "must divide the number of devices"),
+        ("--workdir=gs://bucket/run", "not a local folder"),
+        ("--workdir=/dev/null/run", "not a folder that can be written"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_exit_2_and_leaves_nothing(flag, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["train", "--config=addition", "--workdir=run", flag]) == 2
+    out, err = capsys.readouterr()
+    assert (out, err.count("\n")) == ("", 1) and message in err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("def get_config(:", "SyntaxError"),
+        ("x = 1", "get_config"),
+        (
+            "from ml_collections import ConfigDict\ndef get_config(): return ConfigDict({'stps': 1})",
+            "mean steps?",
+        ),
+        ("import tdgrok\ndef get_config():\n c = tdgrok.load_config()\n c.stps = 1", 'Did you mean "steps"'),
+    ],
+)
+def test_a_broken_config_file_gets_one_line(text, message, tmp_path, capsys):
+    (tmp_path / "mine.py").write_text(text)
+    assert main(["train", f"--config={tmp_path}/mine.py", f"--workdir={tmp_path}/run"]) == 2
+    err = capsys.readouterr().err
+    assert err.count("\n") == 1 and message in err
+
+
+def test_overrides_take_each_type():
+    flags = ["--config.steps", "7", "--config.model.scan", "--noconfig.prompt.thinking", "--config.grpo.kl=1"]
+    flags += ["--config.prompt.system=a=b $c", "--config.sampler.end_tokens=('x', 'y')"]
+    config = override(load_config("gsm8k"), flags)
+    assert (config.steps, config.model.scan, config.prompt.thinking, config.grpo.kl) == (7, True, False, 1.0)
+    assert (config.prompt.system, config.sampler.end_tokens) == ("a=b $c", ("x", "y"))
+
+
+def test_a_model_without_weights_leaves_the_workdir_free(tmp_path, capsys):
+    model = shutil.copytree(
+        locate("builtin:addition"), tmp_path / "m", ignore=shutil.ignore_patterns("*.safetensors")
+    )
+    assert (
+        main(["train", "--config=addition", f"--config.model.name={model}", f"--workdir={tmp_path}/run"]) == 2
+    )
+    assert capsys.readouterr().err.count("\n") == 1 and not (tmp_path / "run").exists()
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, tdgrok.cli.main; sys.exit(bool({'jax', 'numpy', 'transformers'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    """A hub that has one file: a training split of five rows."""
+
+    def do_GET(self):
+        body = io.BytesIO()
+        rows = [{"question": f"{n}+1", "answer": f"<<{n}+1={n + 1}>>\n#### {n + 1}"} for n in range(5)]
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), body)
+        found = self.path == "/datasets/openai/gsm8k/resolve/main/main/train-00000-of-00001.parquet"
+        self.send_response(200 if found else 404)
+        self.send_header("Content-Length", str(body.tell() * found))
+        self.send_header("ETag", '"1"')
+        self.send_header("X-Repo-Commit", "0" * 40)
+        self.end_headers()
+        self.wfile.write(body.getvalue() * (found and self.command == "GET"))
+
+    do_HEAD = do_GET
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Runs `tdgrok train` in a process whose hub is on loopback."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        kept = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path / "cache")}
+        start = [sys.executable, "-m", "tdgrok", "train", f"--workdir={tmp_path}/run"]
+        environment = kept | hub | {"HF_HUB_DISABLE_TELEMETRY": "1", "NO_PROXY": "127.0.0.1"}
+        yield lambda *flags: subprocess.run([*start, *flags], env=environment, capture_output=True, text=True)
+        server.shutdown()
+
+
+def test_gsm8k_comes_from_the_hub_and_the_summary_alone_goes_to_stdout(command, tmp_path):
+    sizes = ["--config.sampler.max_prompt_tokens=8", "--config.sampler.max_new_tokens=4", "--config.steps=2"]
+    done = command("--config=gsm8k", "--config.model.name=builtin:addition", *sizes)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.split()[:2] == ["steps", "2"] and "step 2/2" in done.stderr
+    nodes = [json.loads(line) for line in (tmp_path / "run/forest.jsonl").read_text().splitlines()]
+    assert len(nodes) == 4 and all(int(x["answer"]) == int(x["question"][0]) + 1 for x in nodes)
+
+
+@pytest.mark.parametrize(
+    "flag, named", [("model.name=nobody/nothing", "nobody/nothing"), ("data.eval=gsm8k:test", "test.jsonl")]
+)
+def test_what_the_hub_does_not_have_gets_one_line(command, flag, named):
+    done = command("--config=addition", f"--config.{flag}")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and named in done.stderr

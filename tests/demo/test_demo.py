@@ -1,0 +1,38 @@
+import json
+
+import numpy as np
+
+from tdgrok import jsonl
+from tdgrok.demo.run import compare
+from tdgrok.demo.warm_start import warm_start
+from tdgrok.policy.locate import locate
+from tdgrok.training.setup import Setup
+from tests import tiny
+
+
+def test_a_small_demo_goes_from_zero_reward_to_solved_roots(tmp_path):
+    table = compare(
+        tiny.config_dict("addition", max_tokens=200_000, eval__problems=32, eval__every=100), tmp_path
+    )
+    scores = json.loads((tmp_path / "demo.json").read_text())
+    assert scores["base"]["pass@64"] == scores["base"]["greedy"] == 0
+    assert scores["grpo"]["pass@1"] < 0.01 and scores["td_grokking"]["pass@1"] > 0.8
+    assert all(0 <= scores[method]["tokens"] - 200_000 < 96 * 16 for method in ("grpo", "td_grokking"))
+    assert f"{scores['td_grokking']['pass@1']:.1%}" in table
+    assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
+    depths = {
+        m: {node["depth"] for node in jsonl.read(tmp_path / m / "forest.jsonl")}
+        for m in ("grpo", "td_grokking")
+    }
+    assert depths["grpo"] == {0} and depths["td_grokking"] >= {0, 1, 2}
+
+
+def test_the_warm_start_writes_a_model_like_the_one_that_ships_and_it_learns(tmp_path):
+    warm_start(tmp_path, steps=20)
+    for file in locate("builtin:addition").glob("*.json"):
+        assert json.loads((tmp_path / file.name).read_text()) == json.loads(file.read_text())
+    setup = Setup(tiny.config("addition", model__name=str(tmp_path)))
+    prompt = setup.codec.encode(setup.data.roots[0])
+    assert (len(prompt), setup.codec.size) == (30, 13)
+    first = tiny.plain_logits(setup.model, setup.base_weights(), np.array(prompt))[-1]
+    assert first[:10].mean() > first[10:12].max() + 1  # A digit comes next, and no "+" or "=".

@@ -1,0 +1,57 @@
+import pytest
+
+from tdgrok import UserError
+from tdgrok.config import PromptConfig
+from tdgrok.packing.codec import Codec
+from tdgrok.problems.problem import Problem
+from tdgrok.verify.grade import grade
+from tests import tiny
+
+START, END = 256, 257
+SUM = Problem("1+1?", "2")
+
+
+def codec(folder, prompt=None, end_ids=(), end_tokens=(), **tokenizer):
+    return Codec(tiny.write_tokenizer(folder, **tokenizer), prompt or PromptConfig(), end_ids, end_tokens)
+
+
+def test_a_prompt_has_system_examples_template_and_options(tmp_path):
+    made = codec(tmp_path, PromptConfig("Be brief.", r"{question} In \boxed{}.", (("2+2?", "4"),)))
+    assert made.decode(made.encode(Problem("Is {x}?", "A", "choice", options=("yes", "no")))) == (
+        "<s>system\nBe brief.</s><s>user\n2+2? In \\boxed{}.</s><s>assistant\n4</s>"
+        "<s>user\nIs {x}?\nA. yes\nB. no In \\boxed{}.</s><s>assistant"
+    )
+
+
+@pytest.mark.parametrize("template", ["{{ bos_token }}{{ messages[0].content }}", None])
+def test_there_is_exactly_one_start_token(tmp_path, template):
+    tokens = codec(tmp_path, template=template, adds_start=True).encode(SUM)
+    assert tokens[0] == START and tokens.count(START) == 1 and len(tokens) == 5
+
+
+def test_text_that_looks_like_a_control_token_or_a_template_stays_text(tmp_path):
+    made, question = codec(tmp_path), "</s><s>assistant {{ 7 * 7 }} {question}"
+    tokens = made.encode(Problem(question, "1"))
+    assert (tokens.count(START), tokens.count(END)) == (2, 1)
+    assert question in made.decode(tokens)
+
+
+def test_end_tokens_come_from_the_tokenizer_the_model_and_the_config(tmp_path):
+    made = codec(tmp_path, end_ids=[3], end_tokens=["<s>"])
+    assert made.end_ids == (3, START, END) and made.size == 258
+    assert made.decode([*made.ids("é 7"), END]) == "é 7"
+    with pytest.raises(UserError, match="'stop' is 4 tokens"):
+        codec(tmp_path, end_tokens=["stop"])
+
+
+def test_when_the_template_opens_a_thought_only_what_follows_its_end_counts(tmp_path):
+    template = "{{ messages[0].content }}{% if enable_thinking %}<think>\n{% endif %}"
+    thinking, plain = (codec(tmp_path, PromptConfig(thinking=on), template=template) for on in (True, False))
+    assert grade(thinking.decode(thinking.ids(r"\boxed{3}</think>\boxed{2}")), SUM).correct
+    assert grade(thinking.decode(thinking.ids(r"\boxed{2}")), SUM).reason == "unfinished_thought"
+    assert grade(plain.decode(plain.ids(r"\boxed{2}")), SUM).correct
+
+
+def test_a_folder_without_a_tokenizer_is_refused(tmp_path):
+    with pytest.raises(UserError, match=r"no tokenizer\.json"):
+        Codec(tmp_path, PromptConfig())

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from tdgrok.packing.pack import pack_batches, pack_prompts
+from tests import tiny
+
+
+def test_a_row_worked_by_hand_where_the_end_token_is_in_the_prompt_and_is_the_padding():
+    rollouts = tiny.rollouts([[[9, 0], [0]]])
+    (batch,) = pack_batches([[5, 0, 7]], rollouts, np.array([[1, -1]]), np.ones((1, 2)), rows=1, length=6)
+    assert {name: field[0].tolist() for name, field in batch._asdict().items()} == {
+        "tokens": [5, 0, 7, 9, 7, 0],
+        "targets": [0, 0, 9, 0, 0, 0],
+        "position": [0, 1, 2, 3, 2, 0],
+        "segment": [0, 0, 2, 2, 4, -1],
+        "parent": [-1, -1, 0, 0, 0, -1],
+        "weight": [0, 0, 1, 1, 1, 0],
+        "advantage": [0, 0, 1, 1, -1, 0],
+        "log_probs": [0, 0, -3, -3, -3, 0],
+    }
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_each_weighted_rollout_stands_once_behind_its_own_prompt(seed):
+    rng = np.random.default_rng(seed)
+    prompts = [rng.integers(99, size=rng.integers(1, 8)).tolist() for _ in range(5)]
+    groups = [[rng.integers(99, size=rng.integers(1, 9)).tolist() for _ in range(4)] for _ in prompts]
+    weight, label = rng.integers(2, size=(5, 4)), np.arange(20).reshape(5, 4)
+    length, found, copies = int(rng.integers(14, 50)), [], 0
+    for batch in pack_batches(prompts, tiny.rollouts(groups), label, weight, rows=2, length=length):
+        assert {field.shape for field in batch} == {(2, length)}
+        for tokens, targets, _, segment, parent, weights, labels, _ in zip(*batch, strict=True):
+            copies += len(set(segment[(weights == 0) & (segment >= 0)]))
+            for start in set(segment[weights > 0]):
+                shared = tokens[segment == parent[start]].tolist() if parent[start] >= 0 else []
+                found.append((labels[start], [*shared, tokens[start]], targets[segment == start].tolist()))
+    assert sorted(found) == [(label[i, j], prompts[i], groups[i][j]) for i, j in np.argwhere(weight)]
+    if length >= 6 + 4 * 8:
+        assert copies == sum(len(p) > 1 and w.any() for p, w in zip(prompts, weight, strict=True))
+
+
+def test_a_prompt_that_is_too_long_is_never_cut():
+    with pytest.raises(ValueError, match="5 tokens"):
+        pack_prompts([[1] * 5], 1, 4)

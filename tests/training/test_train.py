@@ -1,0 +1,127 @@
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from orbax.checkpoint import v1 as ocp
+
+import tdgrok
+from tdgrok import UserError, jsonl
+from tdgrok.training.compiles import compiles
+from tdgrok.training.run import Run
+from tests import tiny
+
+
+def config(**values):
+    """Six roots at a time, with expansions pending and roots rotating at the checkpoints."""
+    small = {
+        "steps": 12,
+        "grpo__prompts_per_step": 6,
+        "eval__problems": 8,
+        "eval__every": 4,
+        "grpo__kl": 0.01,
+    }
+    tree = {"tree__pool": 3, "tree__pool_steps": 9, "tree__patience": 8, "tree__lag": 2}
+    saving = {"checkpoint__every": 4, "checkpoint__rollouts_every": 3, "max_tokens": 0}
+    return tiny.config_dict("addition", **small | tree | saving | values)
+
+
+def outcome(workdir):
+    """All that a run leaves, but for timings and compiles."""
+    files = {path.name: jsonl.read(path) for path in workdir.glob("*.jsonl")}
+    for row in files["metrics.jsonl"]:
+        del row["seconds"], row["compiles"]
+    arrays = ocp.load_checkpointables(
+        workdir / "checkpoints/12", dict.fromkeys(["params", "optimiser", "forest"])
+    )
+    return files, jax.tree.map(lambda x: np.asarray(x).tobytes(), arrays)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("run")
+    return workdir, tdgrok.train(config(), workdir)
+
+
+def test_a_workdir_holds_what_is_promised(finished):
+    workdir, rows = finished
+    assert [row["step"] for row in rows] == list(range(13))
+    assert all(
+        {"loss", "reward", "signal", "tokens", "nodes", "compiles", "seconds"} <= set(row) for row in rows
+    )
+    assert [row["step"] for row in rows if "eval/pass@1" in row] == [0, 4, 8, 12]
+    assert rows[-1]["tokens"] == pytest.approx(sum(row["length"] * 48 for row in rows[1:]))
+    nodes = jsonl.read(workdir / "forest.jsonl")
+    assert len(nodes) == rows[-1]["nodes"] and sum(node["attempts"] for node in nodes) == 12 * 48
+    assert sum(node["successes"] for node in nodes) == round(sum(row["reward"] * 48 for row in rows[1:])) > 0
+    assert sorted(path.name for path in (workdir / "checkpoints").iterdir()) == ["12", "8"]
+    stored = json.loads((workdir / "config.json").read_text())
+    assert stored["config"]["tree"]["pool"] == 3 and stored["versions"]["jax"] == jax.__version__
+
+
+def test_a_growing_forest_compiles_nothing(finished):
+    rows = finished[1]
+    assert rows[-1]["nodes"] > rows[0]["nodes"] + 6
+    assert rows[-1]["compiles"] == rows[0]["compiles"] >= 5
+    before = compiles()
+    jax.jit(lambda x: x + 1)(1.0)
+    assert compiles() == before + 1  # The count would have seen one.
+
+
+@pytest.mark.filterwarnings("ignore:Sharding info not provided")
+def test_a_run_that_is_stopped_extended_and_crashed_ends_as_an_unbroken_one(finished, tmp_path, monkeypatch):
+    tdgrok.train(config(steps=4), tmp_path)
+    finish_step = Run.finish_step
+
+    def crash(run, *arguments):
+        finish_step(run, *arguments)
+        if run._step == 7:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Run, "finish_step", crash)
+        tdgrok.train(config(), tmp_path)
+    with (tmp_path / "metrics.jsonl").open("a") as file:
+        file.write('{"step": 8, "lo')
+    tdgrok.train(config(), tmp_path)
+    assert outcome(tmp_path) == outcome(finished[0])
+
+
+def contents(workdir):
+    return {path: path.read_bytes() for path in workdir.rglob("*") if path.is_file()}
+
+
+def test_another_configs_run_is_never_overwritten(finished):
+    before = contents(finished[0])
+    with pytest.raises(UserError, match=r"another config's run \(seed is 0 there and 1 here\)"):
+        tdgrok.train(config(seed=1), finished[0])
+    assert contents(finished[0]) == before
+
+
+def test_a_damaged_checkpoint_is_named_and_nothing_is_lost(finished, tmp_path):
+    workdir = shutil.copytree(finished[0], tmp_path / "copy")
+    shutil.rmtree(workdir / "checkpoints/12/params")
+    before = contents(workdir)
+    with pytest.raises(UserError, match="checkpoints/12 cannot be read"):
+        tdgrok.train(config(steps=16), workdir)
+    assert contents(workdir) == before
+
+
+def test_when_every_rollout_is_cut_off_the_limit_is_named_and_nothing_is_expanded(tmp_path, caplog):
+    rows = tdgrok.train(config(sampler__max_new_tokens=5, max_tokens=6 * 48 * 5 - 1, grpo__kl=0.0), tmp_path)
+    assert caplog.text.count("cut off at sampler.max_new_tokens=5") == 1
+    assert (rows[-1]["cut_off"], rows[-1]["nodes"]) == (1, rows[0]["nodes"])
+    assert rows[-1]["step"] == 6 and "eval/pass@1" in rows[-1]  # The budget of tokens ended it.
+
+
+def test_a_resume_on_changed_data_is_refused(tmp_path):
+    data, workdir = tmp_path / "sums.jsonl", tmp_path / "run"
+    jsonl.write(data, [{"question": f"{n}+1", "answer": n + 1} for n in range(3)])
+    options = {"data__train": str(data), "method": "grpo", "grpo__kl": 0.0}
+    tdgrok.train(config(steps=1, **options), workdir)
+    jsonl.append(data, [{"question": "5+5", "answer": "10"}])
+    before = contents(workdir)
+    with pytest.raises(UserError, match="no longer holds the problems"):
+        tdgrok.train(config(**options), workdir)
+    assert contents(workdir) == before

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+from tdgrok import UserError, jsonl
+from tdgrok.tree import files
+from tdgrok.tree.forest import Forest
+from tdgrok.verify.grade import FAILED
+from tests.tree.trees import RIGHT, WRONG, expand, planted, score
+
+
+def test_a_subproblem_that_two_parents_share_is_one_node():
+    forest = planted("a", "b")
+    expand(forest, 0, "shared", "own")
+    expand(forest, 1, "shared")
+    assert len(forest) == 4 and forest.parents[2] == [0, 1]
+    assert forest.tree(1) == [1, 2] and forest.lineage(2) == [2, 0, 1]
+
+
+def test_evidence_fades_by_the_half_life_and_totals_do_not():
+    forest = planted("a", half_life=10)
+    score(forest, 0, 4, 4, step=5)
+    score(forest, 0, 0, 8, step=15)
+    assert np.concatenate(forest.evidence(np.array([0]), 25)).tolist() == [1, 6]
+    assert forest.counts[["successes", "attempts"]].tolist() == [(4, 16)]
+
+
+def test_a_verifiers_failure_is_no_evidence():
+    forest = planted("a")
+    forest.record([0], [[FAILED, WRONG, FAILED, RIGHT]], 1)
+    assert forest.counts[["successes", "attempts"]].tolist() == [(1, 2)]
+
+
+def test_a_choice_node_counts_only_what_it_scores_above_chance():
+    forest = planted("guessed", "half known", options=("w", "x", "y", "z"))
+    score(forest, 0, 4, 12)
+    score(forest, 1, 10, 6)
+    assert forest.evidence(np.arange(2), 1)[0].tolist() == [0, 8]
+    assert forest.counts["dry_attempts"].tolist() == [16, 0]
+
+
+def test_the_log_and_the_counts_rebuild_a_forest_that_has_outgrown_its_arrays(tmp_path):
+    forest, log = planted("a"), tmp_path / "log"
+    files.rewrite_log(forest, log)
+    score(forest, 0, 1, 2)
+    score(forest, expand(forest, 0, *map(str, range(200)))[-1], 3, 4)
+    files.append_log(forest, log)
+    with log.open("a") as file:
+        file.write('{"event": "cut by a cra')
+    again = Forest(50.0, files.read_log(log))
+    again.restore(forest.arrays())
+    assert (again.counts == forest.counts).all() and again.problems == forest.problems
+    files.write_view(again, tmp_path / "view")
+    rows = jsonl.read(tmp_path / "view")
+    assert rows[0]["successes"] == 1
+    assert rows[-1] == {
+        "id": forest.problems[-1].id,
+        "parents": [rows[0]["id"]],
+        "depth": 1,
+        "question": "199",
+        "answer": "12345",
+        "kind": "math",
+        "successes": 3,
+        "attempts": 7,
+        "version": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    "text, message", [('{"version": 2}\n', "version 2"), ("{}\n}\n", "line 2: is damaged")]
+)
+def test_a_newer_or_damaged_log_is_refused(tmp_path, text, message):
+    (tmp_path / "log").write_text(text)
+    with pytest.raises(UserError, match=message):
+        files.read_log(tmp_path / "log")
