@@ -12,7 +12,7 @@ _DECORATION = re.compile(r"\\?\$|\\[,!()]|[\u00a3\u20ac]")
 
 
 def parse_number(text: str) -> Fraction | None:
-    r"""The value of a text that is one number (`-3`, `$1,250.50`, `1e-5`, `3/4`, `\frac{3}{4}`), else None."""
+    r"""The value of a lone number (`-3`, `$1,250.50`, `1e-5`, `3/4`, `\frac{3}{4}`), else None."""
     if len(text) > MAX_CHARACTERS:
         return None
     text = _DECORATION.sub("", text).replace("\u2212", "-").replace("{,}", ",").strip()

@@ -1,0 +1,43 @@
+import dataclasses
+from pathlib import Path
+
+import pytest
+from ml_collections import ConfigDict
+
+import tdgrok
+from tdgrok.config import Config, freeze
+
+ROOT = Path(__file__).parents[1]
+
+
+def rows(section=Config, prefix=""):
+    for field in dataclasses.fields(section):
+        if dataclasses.is_dataclass(field.type):
+            yield from rows(field.type, f"{field.name}.")
+        else:
+            yield f"| `{prefix}{field.name}` | `{field.default!r}` | {field.metadata['meaning']} |"
+
+
+def test_the_docs_list_every_key_with_its_default_and_meaning():
+    lines = (ROOT / "docs/configs.md").read_text().partition("## Keys")[2].splitlines()
+    assert [line for line in lines if line.startswith("| `")] == list(rows())
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.py")), ids=lambda path: path.stem)
+def test_each_named_config_is_valid_and_the_same_by_name_and_by_path(path):
+    assert freeze(tdgrok.load_config(path.stem)) == freeze(tdgrok.load_config(str(path))) != Config()
+
+
+def test_keys_that_are_left_out_take_their_defaults_and_types_are_held():
+    assert freeze(ConfigDict({"grpo": {"kl": 0}})) == Config()
+    with pytest.raises(tdgrok.UserError, match="steps=True must be of type int"):
+        freeze(ConfigDict({"steps": True}))
+
+
+def test_the_public_api():
+    assert [getattr(tdgrok, name).__name__ for name in dir(tdgrok)] == [
+        "UserError",
+        "load_config",
+        "run_demo",
+        "train",
+    ]
