@@ -32,5 +32,5 @@ def get_config() -> ConfigDict:
     config.eval.samples = 4
     config.eval.temperature = 1.0
     config.checkpoint.every = 200
-    config.checkpoint.rollouts_every = 50
+    config.log.rollouts_every = 50
     return config

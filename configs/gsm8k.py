@@ -46,6 +46,5 @@ def get_config() -> ConfigDict:
     config.eval.problems = 64
     config.eval.temperature = 0.0
     config.checkpoint.every = 10
-    config.checkpoint.keep = 1
-    config.checkpoint.rollouts_every = 1
+    config.log.rollouts_every = 1
     return config

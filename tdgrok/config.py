@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 import re
 import runpy
 import traceback
@@ -114,6 +115,10 @@ class EvalConfig:
 class CheckpointConfig:
     every: int = _key(50, "Steps between checkpoints. The last step is always saved.", low=1)
     keep: int = _key(2, "How many of the latest are kept.", low=1)
+
+
+@dataclasses.dataclass(frozen=True)
+class LogConfig:
     rollouts_every: int = _key(10, "Steps between samples of rollouts in `rollouts.jsonl`.", low=1)
 
 
@@ -135,6 +140,7 @@ class Config:
     tree: TreeConfig = TreeConfig()
     eval: EvalConfig = EvalConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
+    log: LogConfig = LogConfig()
 
     @property
     def row_tokens(self) -> int:
@@ -171,8 +177,8 @@ def load_config(name: str = "") -> ConfigDict:
     package = Path(__file__).parent
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
     named = {path.stem: path for path in folder.glob("*.py")}
-    path = named.get(name, Path(name).expanduser())
-    if not path.is_file():
+    path = named.get(name, Path(os.path.expanduser(name)))
+    if not os.path.isfile(path):
         raise UserError(f"config {name} is neither a file nor a named config; {suggest(name, named)}")
     try:
         values = runpy.run_path(str(path))["get_config"]().to_dict()
@@ -195,6 +201,8 @@ def _broken_file(path: Path, error: Exception) -> UserError:
 
 def freeze(config: ConfigDict) -> Config:
     """Checks every key and value. Keys that are left out take their defaults."""
+    if not isinstance(config, ConfigDict):
+        raise UserError(f"the config is a {type(config).__name__}; get one from tdgrok.load_config(NAME)")
     frozen = _build(Config, config.to_dict(), "")
     rollout = frozen.sampler.max_prompt_tokens - 1 + frozen.sampler.max_new_tokens
     if frozen.row_tokens < rollout:

@@ -34,6 +34,11 @@ def test_keys_that_are_left_out_take_their_defaults_and_types_are_held():
         freeze(ConfigDict({"steps": True}))
 
 
+def test_a_name_in_place_of_a_config_is_refused(tmp_path):
+    with pytest.raises(tdgrok.UserError, match="load_config"):
+        tdgrok.train("addition", tmp_path)
+
+
 def test_the_public_api():
     assert [getattr(tdgrok, name).__name__ for name in dir(tdgrok)] == [
         "UserError",

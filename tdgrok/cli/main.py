@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import tdgrok
 from tdgrok.errors import UserError
+from tdgrok.report.summary import summarise, table
 
 
 class _Parser(argparse.ArgumentParser):
@@ -52,10 +53,10 @@ def _run(argv: Sequence[str] | None) -> None:
     if arguments.command == "demo":
         if rest:
             parser.error(f"demo does not take {rest[0]}")
-        print(tdgrok.run_demo(arguments.workdir, seed=arguments.seed))
+        print(table(tdgrok.run_demo(arguments.workdir, seed=arguments.seed)))
+        print(f"\nThe plot is {os.path.join(arguments.workdir, 'demo.png')}")
     else:
         from tdgrok.cli.overrides import override
-        from tdgrok.report.summary import summarise
 
         rows = tdgrok.train(override(tdgrok.load_config(arguments.config), rest), arguments.workdir)
         print(summarise(rows))
@@ -73,7 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"tdgrok: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("tdgrok: interrupted; the same command resumes from the last checkpoint", file=sys.stderr)
+        print("tdgrok: interrupted; the same command goes on from what was saved", file=sys.stderr)
         return 130
     finally:
         logger.removeHandler(handler)

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from tdgrok.config import freeze, load_config
 from tdgrok.report.curves import plot_runs
-from tdgrok.report.summary import mean_signal, table
+from tdgrok.report.summary import mean_signal
 from tdgrok.training.train import train
 from tdgrok.training.workdir import Workdir
 
@@ -20,18 +20,22 @@ SAMPLES = 64
 VERSION = 1
 
 
-def run_demo(workdir: str | os.PathLike[str] = "runs/demo", *, seed: int = 0) -> str:
-    """Trains both methods on the `addition` config, and gives a table of what they score on held-out roots.
+def run_demo(workdir: str | os.PathLike[str] = "runs/demo", *, seed: int = 0) -> dict[str, dict[str, float]]:
+    """Trains both methods on the `addition` config, and scores them on held-out roots.
 
     The runs land in `workdir/grpo` and `workdir/td_grokking`, the plot in `workdir/demo.png`, and the
-    table's figures in `workdir/demo.json`.
+    scores in `workdir/demo.json`.
+
+    Returns:
+      For `base` and each method: `pass@1` and `pass@64` at temperature 1, and `greedy`. The methods also
+      have their `signal` and `tokens` in training.
     """
     config = load_config("addition")
     config.seed = seed
     return compare(config, workdir)
 
 
-def compare(config: ConfigDict, workdir: str | os.PathLike[str]) -> str:
+def compare(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, dict[str, float]]:
     """The demo, on any config."""
     configs = {method: ConfigDict(config.to_dict() | {"method": method}) for method in METHODS}
     # Both folders are checked before either run starts.
@@ -40,13 +44,13 @@ def compare(config: ConfigDict, workdir: str | os.PathLike[str]) -> str:
 
     scores = _scores(config, folders)
     for method, rows in runs.items():
-        scores[method] |= {"tokens": rows[-1]["tokens"], "signal": mean_signal(rows)}
-    folder = Path(workdir).expanduser()
+        scores[method] |= {"signal": mean_signal(rows), "tokens": rows[-1]["tokens"]}
+    folder = Path(os.path.expanduser(workdir))
     (folder / "demo.json").write_text(
-        json.dumps({"version": VERSION, "seed": config.seed, **scores}, indent=2)
+        json.dumps({"version": VERSION, "seed": config.seed, "scores": scores}, indent=2)
     )
     plot_runs(runs, folder / "demo.png")
-    return f"{table(_cells(scores))}\n\nThe plot is {folder / 'demo.png'}"
+    return scores
 
 
 def _scores(config: ConfigDict, folders: Mapping[str, Workdir]) -> dict[str, dict[str, Any]]:
@@ -70,12 +74,3 @@ def _scores(config: ConfigDict, folders: Mapping[str, Workdir]) -> dict[str, dic
         }
         for name in policies
     }
-
-
-def _cells(scores: Mapping[str, Mapping[str, Any]]) -> list[Sequence[str]]:
-    formats = {"pass@1": ".1%", f"pass@{SAMPLES}": ".1%", "greedy": ".1%", "signal": ".1%", "tokens": ","}
-    rows = [
-        [name, *(format(score[key], spec) if key in score else "" for key, spec in formats.items())]
-        for name, score in scores.items()
-    ]
-    return [["policy", *formats], *rows]

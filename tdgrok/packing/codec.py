@@ -61,6 +61,12 @@ class Codec:
         """The length of the whole prompt."""
         return len(self.encode(problem))
 
+    def loses_text(self, problem: Problem) -> bool:
+        """Whether the tokenizer drops letters or digits of a problem, as one with a small vocabulary does."""
+        text = posed(problem)
+        kept = self._tokenizer.decode(self.ids(text, literal=True))
+        return sum(map(str.isalnum, kept)) < sum(map(str.isalnum, text))
+
     def decode(self, tokens: Sequence[int]) -> str:
         """A response, less its end token. If the template opened a thought, the text opens it too."""
         if len(tokens) and tokens[-1] in self.end_ids:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,10 +31,10 @@ def locate(name: str, files: Sequence[str] = DESCRIPTION) -> Path:
 
     The description comes apart from the weights, so that a model can be refused before gigabytes arrive.
     """
-    folder = _BUILT_IN.get(name, Path(name).expanduser())
-    if folder.is_dir():
+    folder = _BUILT_IN.get(name, Path(os.path.expanduser(name)))
+    if name and os.path.isdir(folder):
         return folder
-    if name.startswith(("/", ".", "~")) or name.count("/") > 1 or folder.exists():
+    if name.startswith(("/", ".", "~")) or name.count("/") > 1 or os.path.exists(folder):
         raise UserError(f"model.name={name} is not a folder; give one that holds config.json and safetensors")
     try:
         with contextlib.nullcontext() if files == WEIGHTS else disable_progress_bars():

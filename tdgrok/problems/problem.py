@@ -46,9 +46,8 @@ class Problem:
 
     def to_json(self) -> dict[str, Any]:
         """The fields that are set, as JSON data."""
-        return {
-            field.name: value for field in dataclasses.fields(self) if (value := getattr(self, field.name))
-        }
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {name: value for name, value in (fields | {"options": list(self.options)}).items() if value}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Problem":

@@ -1,6 +1,7 @@
 """Resolves `data.train` and `data.eval`: a named source, or a file."""
 
 import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -38,12 +39,12 @@ def load_problems(source: str, key: str) -> list[Problem]:
     """The problems of a source. `key` is the config key that named it, for messages."""
     if source in NAMED:
         return NAMED[source]()
-    path = Path(source).expanduser()
-    if not source or not path.is_file():
+    path = Path(os.path.expanduser(source))
+    if not source or not os.path.isfile(path):
         found = (
             "is not set"
             if not source
-            else f"is {source}, which is {'a folder' if path.is_dir() else 'no file'}"
+            else f"is {source}, which is {'a folder' if os.path.isdir(path) else 'no file'}"
         )
         raise UserError(f"{key} {found}; give a problem file, or one of {', '.join(NAMED)}")
     return read_problems(path)

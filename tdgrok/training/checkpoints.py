@@ -62,9 +62,13 @@ class Checkpoints:
         except UserError:
             raise
         except Exception as error:  # Orbax and TensorStore raise many classes.
-            raise UserError(
-                f"{latest.path} cannot be read ({first_line(error)}); remove it to resume from the one before"
-            ) from None
+            older = len(self._checkpointer.checkpoints) > 1
+            advice = (
+                "move it away to resume from the one before"
+                if older
+                else "restore it, or give another workdir"
+            )
+            raise UserError(f"{latest.path} cannot be read ({first_line(error)}); {advice}") from None
         return Checkpoint(
             **run, counts=arrays["forest"], state=TrainState(arrays["params"], arrays["optimiser"])
         )

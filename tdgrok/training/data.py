@@ -1,5 +1,7 @@
 """Which problems are trained on, and which are held out."""
 
+import hashlib
+import json
 import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -18,6 +20,12 @@ class Data(NamedTuple):
     roots: list[Problem]
     evaluation: list[Problem]  # Those that are evaluated.
     held_out: list[Problem]  # All that training must not see.
+
+    def hashes(self) -> dict[str, str]:
+        """Equal for the same problems, wherever they were read from and in whatever order."""
+        parts = {"train": self.roots, "eval": self.held_out}
+        texts = {key: json.dumps(sorted((x.id, x.solution) for x in part)) for key, part in parts.items()}
+        return {key: hashlib.sha256(text.encode()).hexdigest() for key, text in texts.items()}
 
 
 def read_data(config: Config) -> tuple[list[Problem], list[Problem]]:

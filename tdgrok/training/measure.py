@@ -16,7 +16,7 @@ _STEP = 2**31 - 1
 def measure(config: Config, policies: Mapping[str, Path | None]) -> dict[str, dict[str, float]]:
     """The `eval/` metrics of each policy: a folder of checkpoints, for its latest, or None for the base."""
     setup, scores = Setup(config), {}
-    with Progress(config) as progress:
+    with Progress(config, len(setup.data.roots)) as progress:
         sampler = setup.evaluation_sampler()
         for name, folder in policies.items():
             progress.phase(

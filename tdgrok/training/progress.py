@@ -13,13 +13,14 @@ from tdgrok.config import Config
 _log = logging.getLogger(__name__)
 
 _LINE_SECONDS = 10
+_DECLINES = 4  # Fewer may be odd roots, and not the wrong decomposer.
 
 
 class Progress:
     """A context manager. It is told what is going on, and decides what to show."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, roots: int) -> None:
+        self._config, self._roots = config, roots
         self._console = console = rich.console.Console(
             stderr=True, markup=False, highlight=False, emoji=False
         )
@@ -53,7 +54,11 @@ class Progress:
         """Says what the run is doing before its first step."""
         self._bars.update(self._bar, description=text)
         if not self._live:
-            self._console.print(text, soft_wrap=True)
+            self.say(text)
+
+    def say(self, text: str) -> None:
+        """Prints a line that stays."""
+        self._console.print(text, soft_wrap=True)
 
     def evaluating(self, done: int, total: int) -> None:
         if done == 0:
@@ -70,7 +75,7 @@ class Progress:
         self._bars.update(self._bar, description=title, completed=done, total=1, detail=detail)
         evaluated = f"  pass@1 {row['eval/pass@1']:.3f}" if "eval/pass@1" in row else ""
         if evaluated or (not self._live and time.monotonic() - self._last_line > _LINE_SECONDS):
-            self._console.print(f"{title}  {detail}{evaluated}", soft_wrap=True)
+            self.say(f"{title}  {detail}{evaluated}")
             self._last_line = time.monotonic()
         self._warn(row)
 
@@ -80,11 +85,19 @@ class Progress:
         cut_off = (
             f"most rollouts are cut off at sampler.max_new_tokens={limit}; raise it, or ask for brief answers"
         )
-        for fired, text in [
+        declined = {key: count for key, count in row.items() if key.startswith("declined/")}
+        reason = max(declined, key=declined.__getitem__, default="").removeprefix("declined/")
+        barren = f"tree.decomposer={self._config.tree.decomposer} has split no zero-reward root"
+        for fired, text, *detail in [
+            (
+                sum(declined.values()) >= _DECLINES and row["nodes"] == self._roots,
+                barren,
+                f"(mostly {reason}); see docs/decomposers.md",
+            ),
             (row.get("cut_off", 0) > 0.5, cut_off),
             (row.get("skipped_updates"), "a gradient was not finite, so its update was skipped"),
             (row.get("verdicts/verifier_failed"), "the verifier failed on some rollouts, which are masked"),
         ]:
             if fired and text not in self._warned:
                 self._warned.add(text)
-                _log.warning("step %d: %s", row["step"], text)
+                _log.warning("step %d: %s", row["step"], " ".join([text, *detail]))

@@ -14,10 +14,10 @@ from tdgrok.evaluation.groups import Groups
 from tdgrok.grpo.learner import Learner
 from tdgrok.methods.method import Method
 from tdgrok.methods.registry import METHODS
-from tdgrok.problems.problem import Problem
 from tdgrok.training import metrics
 from tdgrok.training.checkpoints import Checkpoint, Checkpoints
 from tdgrok.training.compiles import compiles
+from tdgrok.training.interrupts import Interrupt
 from tdgrok.training.progress import Progress
 from tdgrok.training.setup import Setup
 from tdgrok.training.sizes import check_programs
@@ -40,7 +40,8 @@ class Run:
     def __init__(self, setup: Setup, workdir: Workdir, stack: contextlib.ExitStack) -> None:
         self.config = config = setup.config
         self._setup, self._workdir, self._compiles_before = setup, workdir, compiles()
-        self._progress = stack.enter_context(Progress(config))
+        workdir.expect(setup.data.hashes())
+        self._progress = stack.enter_context(Progress(config, len(setup.data.roots)))
         self._progress.phase(f"{config.method} on {len(setup.data.roots)} roots: compiling")
         self.sampler, self._eval_sampler = setup.training_sampler(), setup.evaluation_sampler()
         self.learner = Learner(setup.model, config)
@@ -63,6 +64,7 @@ class Run:
         self._rewind(saved)
         stack.callback(self.method.close)
         workdir.write_config()
+        self._interrupt = stack.enter_context(Interrupt())
 
     def steps(self) -> Iterator[int]:
         """The steps that are left. On a new run, it first records step 0: the base model's evaluation."""
@@ -79,7 +81,7 @@ class Run:
     ) -> None:
         """Records the step, and evaluates and saves where that is due."""
         self._tokens += int(groups.rollouts.length.sum())
-        if (self._step - 1) % self.config.checkpoint.rollouts_every == 0:
+        if (self._step - 1) % self.config.log.rollouts_every == 0:
             ids = [self.forest.problems[node].id for node in nodes]
             jsonl.append(self._workdir.rollouts, metrics.sample_rollouts(groups, ids, self._step))
         self._write(learned | metrics.group_metrics(groups, rewards, self.forest.counts["depth"][nodes]))
@@ -96,11 +98,14 @@ class Run:
         row = metrics.plain(
             row | metrics.forest_metrics(self.forest) | {"compiles": compiles() - self._compiles_before}
         )
-        files.append_log(self.forest, workdir.forest_log)
+        self._log.write(self.forest)
         jsonl.append(workdir.metrics, [row])
         self._progress.step(row)
-        if (step and step % self.config.checkpoint.every == 0) or self._over():
+        interrupted = self._interrupt.asked
+        if (step and step % self.config.checkpoint.every == 0) or self._over() or interrupted:
             self._save()
+        if interrupted:
+            raise KeyboardInterrupt
 
     def _save(self) -> None:
         """The files go first, so that they are never behind a checkpoint."""
@@ -117,7 +122,8 @@ class Run:
         self._step, self._tokens, length = (
             (saved.step, saved.tokens, saved.log_length) if saved else (-1, 0, 0)
         )
-        entries = files.read_log(workdir.forest_log)
+        self._log = files.Log(workdir.forest_log)
+        entries = self._log.stored
         if len(entries) < length:
             raise UserError(f"{workdir.forest_log} is shorter than its checkpoint says; restore the file")
         self.forest = forest = Forest(config.tree.half_life, entries[:length])
@@ -125,12 +131,6 @@ class Run:
             forest.restore(saved.counts)
         else:
             forest.plant(data.roots)
-        logged = [Problem.from_json(entry["problem"]) for entry in entries if entry["event"] == "root"]
-        if logged and logged != data.roots:
-            raise UserError(
-                f"data.train no longer holds the problems that the run in {workdir.path} began with; "
-                "restore the data, or give another workdir"
-            )
 
         checks = Checks(self._setup.codec.count, config.sampler.max_prompt_tokens, data.held_out)
         self.method = METHODS[config.method](config, forest, checks, entries[length:])
@@ -139,5 +139,8 @@ class Run:
         kept = {path: jsonl.read(path) for path in (workdir.metrics, workdir.rollouts)}
         for path, rows in kept.items():
             jsonl.write(path, [row for row in rows if row["step"] <= self._step])
-        files.rewrite_log(forest, workdir.forest_log)
+        if saved:
+            self._progress.say(f"resuming after step {saved.step}")
+        elif kept[workdir.metrics]:
+            self._progress.say("the run stopped before its first checkpoint, so it starts again")
         files.write_view(forest, workdir.forest)

@@ -1,6 +1,7 @@
 """From a config to a model, a codec and data, with every check that needs no weights."""
 
 import dataclasses
+import logging
 
 from tdgrok.config import Config
 from tdgrok.evaluation.groups import GroupSampler
@@ -14,6 +15,8 @@ from tdgrok.policy.weights import load_weights, weight_files
 from tdgrok.seeds import Purpose
 from tdgrok.training.data import read_data, split_data
 from tdgrok.training.sizes import check_sizes
+
+_log = logging.getLogger(__name__)
 
 
 class Setup:
@@ -29,6 +32,10 @@ class Setup:
         self.model = Decoder(arch, mesh, self.codec.size, options.dtype, options.scan, options.remat)
         check_sizes(config, self.model)
         self.data = split_data(config, roots, held_out, self.codec.count)
+        if any(map(self.codec.loses_text, self.data.roots[:100])):
+            _log.warning(
+                "the tokenizer of %s cannot write all characters of data.train, and drops some", options.name
+            )
         self._weights = locate(options.name, WEIGHTS)
         weight_files(self._weights)  # It raises if there are none.
 

@@ -7,6 +7,7 @@ import json
 import os
 import platform
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from tdgrok.config import Config, flatten
@@ -14,15 +15,12 @@ from tdgrok.errors import UserError
 
 VERSION = 1
 
-# These change when a run stops and what it records, but not what it learns.
-_MAY_CHANGE = (
-    "steps",
-    "max_tokens",
-    "eval.every",
-    "checkpoint.every",
-    "checkpoint.keep",
-    "checkpoint.rollouts_every",
-)
+# These leave what a run learns as it is, but for rounding. The data is held by its content, not its path.
+_MAY_CHANGE = {
+    *("steps", "max_tokens", "eval.every", "checkpoint.every", "checkpoint.keep", "log.rollouts_every"),
+    *("model.remat", "sampler.slots", "grpo.row_tokens", "grpo.microbatch_rows", "grpo.logit_tokens"),
+    *("tree.wait", "data.train", "data.eval"),
+}
 _PACKAGES = ("tdgrok", "jax", "flax", "optax", "orbax-checkpoint", "transformers", "numpy")
 
 
@@ -32,7 +30,7 @@ class Workdir:
     def __init__(self, path: str | os.PathLike[str], config: Config) -> None:
         if not os.fspath(path) or "://" in os.fspath(path):
             raise UserError(f"workdir {os.fspath(path)!r} is not a local folder; give one")
-        self.path = Path(path).expanduser().resolve()
+        self.path = Path(os.path.realpath(os.path.expanduser(path)))
         self.config = self.path / "config.json"
         self.metrics = self.path / "metrics.jsonl"
         self.rollouts = self.path / "rollouts.jsonl"
@@ -41,14 +39,20 @@ class Workdir:
         self.checkpoints = self.path / "checkpoints"
         self._values = json.loads(json.dumps(dataclasses.asdict(config)))
         self._lock: int | None = None
+        self._data: dict[str, str] = {}
         nearest = next(folder for folder in (self.path, *self.path.parents) if os.path.exists(folder))
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise UserError(
                 f"workdir {self.path}: {nearest} is not a folder that can be written; give another"
             )
-        if self.path.exists():
+        if nearest == self.path:
             self._hold()
             self.release()
+
+    def expect(self, data: Mapping[str, str]) -> None:
+        """Takes the hashes of the data, and refuses a run that began with other problems."""
+        self._data = dict(data)
+        self._check_owner()
 
     def claim(self) -> None:
         """Makes the folder, and keeps other runs out of it until `release`."""
@@ -61,7 +65,13 @@ class Workdir:
     def write_config(self) -> None:
         """Marks the folder as this config's."""
         versions = {name: _version(name) for name in _PACKAGES} | {"python": platform.python_version()}
-        content = {"version": VERSION, "config": self._values, "versions": versions, "commit": _commit()}
+        content = {
+            "version": VERSION,
+            "config": self._values,
+            "data": self._data,
+            "versions": versions,
+            "commit": _commit(),
+        }
         draft = self.path / ".config.json.tmp"
         draft.write_text(json.dumps(content, indent=2) + "\n")
         draft.replace(self.config)
@@ -102,6 +112,10 @@ class Workdir:
             ) from None
         if version != VERSION:
             raise UserError(f"{self.config} has format version {version}, not {VERSION}; upgrade tdgrok")
+        if self.metrics.exists() and not self.checkpoints.exists():
+            raise UserError(
+                f"workdir {self.path} holds a run without its checkpoints; restore them, or give another"
+            )
         # A key that is newer than the run had its default then.
         values = flatten(json.loads(json.dumps(dataclasses.asdict(Config())))) | values
         for key, value in flatten(self._values).items():
@@ -109,6 +123,12 @@ class Workdir:
                 raise UserError(
                     f"workdir {self.path} holds another config's run ({key} is {values[key]!r:.80} there and "
                     f"{value!r:.80} here); give another workdir"
+                )
+        for key, digest in self._data.items():
+            if stored["data"][key] != digest:
+                raise UserError(
+                    f"workdir {self.path} holds a run on other problems than data.{key} now gives; "
+                    "restore the data, or give another workdir"
                 )
 
 

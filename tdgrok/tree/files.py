@@ -6,30 +6,39 @@ from typing import Any
 
 from tdgrok import jsonl
 from tdgrok.errors import UserError
-from tdgrok.tree.forest import Entry, Forest
+from tdgrok.tree.forest import Forest
 
 VERSION = 1
 
+_HEADER = {"version": VERSION}
 
-def append_log(forest: Forest, path: Path) -> None:
-    """Moves the forest's unwritten entries to the end of its log."""
-    if forest.unwritten:
-        jsonl.append(path, forest.unwritten)
+
+class Log:
+    """The log's file. Opening it changes nothing.
+
+    A resumed run makes again the entries that the file holds beyond its checkpoint. They stay on disk for as
+    long as the run agrees with them, so that a second crash can replay them too.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        header, *self.stored = jsonl.read(path) or [_HEADER]
+        if header != _HEADER:
+            raise UserError(
+                f"{path}: has format version {header.get('version')}, not {VERSION}; upgrade tdgrok"
+            )
+        self._caught_up = False
+
+    def write(self, forest: Forest) -> None:
+        """Makes the file hold the forest's entries."""
+        if self._caught_up:
+            jsonl.append(self._path, forest.unwritten)
+        else:
+            first = forest.log_length - len(forest.unwritten)
+            if forest.unwritten != self.stored[first : forest.log_length]:
+                jsonl.write(self._path, [_HEADER, *self.stored[:first], *forest.unwritten])
+                self.stored, self._caught_up = [], True
         forest.unwritten = []
-
-
-def rewrite_log(forest: Forest, path: Path) -> None:
-    """Replaces the log with that of a forest which has written none of its entries yet."""
-    jsonl.write(path, [{"version": VERSION}, *forest.unwritten])
-    forest.unwritten = []
-
-
-def read_log(path: Path) -> list[Entry]:
-    """The log's entries."""
-    header, *entries = jsonl.read(path) or [{"version": VERSION}]
-    if header.get("version") != VERSION:
-        raise UserError(f"{path}: has format version {header.get('version')}, not {VERSION}; upgrade tdgrok")
-    return entries
 
 
 def write_view(forest: Forest, path: Path) -> None:

@@ -39,7 +39,7 @@ class Forest:
       roots: How many roots there are.
       rejected, declined: How often each reason was given, for proposals and for whole nodes.
       log_length: How many entries have been applied.
-      unwritten: The latest of them, until `files.append_log` takes them.
+      unwritten: The latest of them, until `files.Log.write` takes them.
     """
 
     def __init__(self, half_life: float, entries: Iterable[Entry] = ()) -> None:

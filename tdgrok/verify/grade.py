@@ -27,12 +27,13 @@ def grade(response: str, problem: Problem, *, finished: bool = True) -> Verdict:
     """Grades one response. One that was cut off is wrong whatever it ends on, so that luck does not pay."""
     if not finished:
         return CUT_OFF
-    answers, reason = extract(response)
+    answers, reason, restated = extract(response)
     if not answers:
         return Verdict(False, reason)
     try:
         read = VERIFIERS[problem.kind]
         gold, values = read(problem.answer, problem), {read(answer, problem) for answer in answers}
+        values |= {read(restated, problem)} - {None}
     except Exception:  # One bad response must not end a run; the metrics count these.
         return FAILED
     if gold is None:

@@ -7,7 +7,7 @@ MAX_CHARACTERS = 1000
 
 _DECIMAL = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
 _NUMBER = re.compile(rf"([-+]?)\s*({_DECIMAL}(?:[eE][-+]?\d{{1,3}})?)(?:\s*/\s*({_DECIMAL}))?", re.ASCII)
-_LATEX_FRACTION = re.compile(r"(?<![\d\s])\s*\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}")
+_LATEX_FRACTION = re.compile(r"(?<![\d\s])\s*\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}\Z")
 _DECORATION = re.compile(r"\\?\$|\\[,!()]|[\u00a3\u20ac]")
 
 

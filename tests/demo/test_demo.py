@@ -6,19 +6,20 @@ from tdgrok import jsonl
 from tdgrok.demo.run import compare
 from tdgrok.demo.warm_start import warm_start
 from tdgrok.policy.locate import locate
+from tdgrok.report.summary import table
 from tdgrok.training.setup import Setup
 from tests import tiny
 
 
 def test_a_small_demo_goes_from_zero_reward_to_solved_roots(tmp_path):
-    table = compare(
+    scores = compare(
         tiny.config_dict("addition", max_tokens=200_000, eval__problems=32, eval__every=100), tmp_path
     )
-    scores = json.loads((tmp_path / "demo.json").read_text())
+    assert scores == json.loads((tmp_path / "demo.json").read_text())["scores"]
     assert scores["base"]["pass@64"] == scores["base"]["greedy"] == 0
     assert scores["grpo"]["pass@1"] < 0.01 and scores["td_grokking"]["pass@1"] > 0.8
     assert all(0 <= scores[method]["tokens"] - 200_000 < 96 * 16 for method in ("grpo", "td_grokking"))
-    assert f"{scores['td_grokking']['pass@1']:.1%}" in table
+    assert f"{scores['td_grokking']['pass@1']:.1%}" in table(scores).splitlines()[-1]
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
     depths = {
         m: {node["depth"] for node in jsonl.read(tmp_path / m / "forest.jsonl")}

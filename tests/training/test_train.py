@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 
 import jax
 import numpy as np
@@ -23,7 +24,7 @@ def config(**values):
         "grpo__kl": 0.01,
     }
     tree = {"tree__pool": 3, "tree__pool_steps": 9, "tree__patience": 8, "tree__lag": 2}
-    saving = {"checkpoint__every": 4, "checkpoint__rollouts_every": 3, "max_tokens": 0}
+    saving = {"checkpoint__every": 4, "log__rollouts_every": 3, "max_tokens": 0}
     return tiny.config_dict("addition", **small | tree | saving | values)
 
 
@@ -70,18 +71,26 @@ def test_a_growing_forest_compiles_nothing(finished):
 
 
 @pytest.mark.filterwarnings("ignore:Sharding info not provided")
-def test_a_run_that_is_stopped_extended_and_crashed_ends_as_an_unbroken_one(finished, tmp_path, monkeypatch):
+def test_a_run_that_is_extended_interrupted_and_crashed_ends_as_an_unbroken_one(
+    finished, tmp_path, monkeypatch
+):
     tdgrok.train(config(steps=4), tmp_path)
     finish_step = Run.finish_step
 
-    def crash(run, *arguments):
+    def disturbed(run, *arguments):
+        if run._step == 5:
+            signal.raise_signal(signal.SIGINT)
         finish_step(run, *arguments)
         if run._step == 7:
-            raise KeyboardInterrupt
+            raise MemoryError
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Run, "finish_step", crash)
-        tdgrok.train(config(), tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(Run, "finish_step", disturbed)
+        with pytest.raises(KeyboardInterrupt):
+            tdgrok.train(config(), tmp_path)
+        assert (tmp_path / "checkpoints/5").is_dir()
+        with pytest.raises(MemoryError):
+            tdgrok.train(config(), tmp_path)
     with (tmp_path / "metrics.jsonl").open("a") as file:
         file.write('{"step": 8, "lo')
     tdgrok.train(config(), tmp_path)
@@ -115,13 +124,24 @@ def test_when_every_rollout_is_cut_off_the_limit_is_named_and_nothing_is_expande
     assert rows[-1]["step"] == 6 and "eval/pass@1" in rows[-1]  # The budget of tokens ended it.
 
 
-def test_a_resume_on_changed_data_is_refused(tmp_path):
-    data, workdir = tmp_path / "sums.jsonl", tmp_path / "run"
-    jsonl.write(data, [{"question": f"{n}+1", "answer": n + 1} for n in range(3)])
-    options = {"data__train": str(data), "method": "grpo", "grpo__kl": 0.0}
-    tdgrok.train(config(steps=1, **options), workdir)
-    jsonl.append(data, [{"question": "5+5", "answer": "10"}])
-    before = contents(workdir)
-    with pytest.raises(UserError, match="no longer holds the problems"):
-        tdgrok.train(config(**options), workdir)
-    assert contents(workdir) == before
+@pytest.mark.parametrize("key", ["train", "eval"])
+def test_a_resume_on_other_problems_is_refused(finished, key):
+    before = contents(finished[0])
+    with pytest.raises(UserError, match=f"other problems than data.{key}"):
+        tdgrok.train(config(**{f"data__{key}": "addition:validation"}), finished[0])
+    assert contents(finished[0]) == before
+
+
+def test_a_run_whose_checkpoints_were_removed_is_not_started_over(finished, tmp_path):
+    workdir = shutil.copytree(finished[0], tmp_path / "copy", ignore=shutil.ignore_patterns("checkpoints"))
+    with pytest.raises(UserError, match="without its checkpoints"):
+        tdgrok.train(config(), workdir)
+
+
+def test_problems_that_suit_neither_the_decomposer_nor_the_tokenizer_get_warnings(tmp_path, caplog):
+    rows = [{"question": f"Add {n:014}+{n:014}", "answer": "1"} for n in range(10)]
+    jsonl.write(tmp_path / "p.jsonl", rows)
+    options = {"data__train": str(tmp_path / "p.jsonl"), "tree__decomposer": "solution", "grpo__kl": 0.0}
+    tdgrok.train(config(**options), tmp_path / "run")
+    assert caplog.text.count("solution has split no zero-reward root (mostly no_solution)") == 1
+    assert "drops some" in caplog.text

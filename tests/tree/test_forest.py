@@ -40,13 +40,14 @@ def test_a_choice_node_counts_only_what_it_scores_above_chance():
 
 def test_the_log_and_the_counts_rebuild_a_forest_that_has_outgrown_its_arrays(tmp_path):
     forest, log = planted("a"), tmp_path / "log"
-    files.rewrite_log(forest, log)
+    writer = files.Log(log)
+    writer.write(forest)
     score(forest, 0, 1, 2)
     score(forest, expand(forest, 0, *map(str, range(200)))[-1], 3, 4)
-    files.append_log(forest, log)
+    writer.write(forest)
     with log.open("a") as file:
         file.write('{"event": "cut by a cra')
-    again = Forest(50.0, files.read_log(log))
+    again = Forest(50.0, files.Log(log).stored)
     again.restore(forest.arrays())
     assert (again.counts == forest.counts).all() and again.problems == forest.problems
     files.write_view(again, tmp_path / "view")
@@ -71,4 +72,19 @@ def test_the_log_and_the_counts_rebuild_a_forest_that_has_outgrown_its_arrays(tm
 def test_a_newer_or_damaged_log_is_refused(tmp_path, text, message):
     (tmp_path / "log").write_text(text)
     with pytest.raises(UserError, match=message):
-        files.read_log(tmp_path / "log")
+        files.Log(tmp_path / "log")
+
+
+def test_entries_beyond_a_checkpoint_stay_on_disk_until_the_resumed_run_departs_from_them(tmp_path):
+    first = planted("a", "b", options=("x", "y"))
+    expand(first, 0, "c")
+    expand(first, 1, "d")
+    files.Log(tmp_path / "log").write(first)
+    log = files.Log(tmp_path / "log")
+    stored, resumed = log.stored, planted("a", "b", options=("x", "y"))
+    expand(resumed, 0, "c")
+    log.write(resumed)
+    assert files.Log(tmp_path / "log").stored == stored and len(stored) == 4
+    expand(resumed, 1, "other")
+    log.write(resumed)
+    assert Forest(50.0, files.Log(tmp_path / "log").stored).problems == resumed.problems

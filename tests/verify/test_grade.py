@@ -17,6 +17,19 @@ from tdgrok.verify.verifiers import VERIFIERS
         ("So the answer is 18 eggs.", "18", "correct"),
         ("It is 9.\n#### -3", "-3", "correct"),
         ("He has 4.\nA: 4", "4", "correct"),
+        ("The answer is $18 a day.", "18", "correct"),
+        ("**Answer**: .5", "0.5", "correct"),
+        ("The final answer is:\n$$\n18\n$$", "18", "correct"),
+        (r"\boxed{18 \text{ eggs}}. This answer is right.", "18", "correct"),
+        ("The answer is 3 or the answer is 4.", "4", "hedged"),
+        ("The answer is 3. Or 4.", "3", "hedged"),
+        (r"\boxed{3} or 4", "3", "hedged"),
+        (r"4, or maybe $\boxed{3}$", "3", "hedged"),
+        (r"\boxed{3} is wrong. The answer is 4.", "3", "hedged"),
+        ("The answer is 5 trillion", "5", "no_answer"),
+        ("The answer is 5 tenths", "5", "no_answer"),
+        ("5 is wrong", "5", "no_answer"),
+        (r"\boxed{\frac{1}{2}3}", "1/23", "no_answer"),
         ("1000", "1,000", "correct"),
         ("1000.5", "1.0005E+03", "correct"),
         ("1e999999999", "1", "no_answer"),
@@ -48,11 +61,18 @@ from tdgrok.verify.verifiers import VERIFIERS
     ids=lambda value: value[:30],
 )
 def test_math(response, gold, reason):
-    assert grade(response, Problem("?", gold)) == (reason == "correct", reason)
+    assert grade(response, Problem("How many eggs a day, in millions?", gold)) == (
+        reason == "correct",
+        reason,
+    )
 
 
 def test_a_reply_cut_off_just_after_the_right_number_is_wrong():
     assert grade("The answer is 7", Problem("?", "7"), finished=False) == (False, "cut_off")
+
+
+def test_an_abbreviation_does_not_end_the_answer():
+    assert grade("The answer is St. Louis. It lies on a river.", Problem("?", "st. louis", "text")).correct
 
 
 def test_text_keeps_its_zeros():
@@ -67,6 +87,10 @@ def test_text_keeps_its_zeros():
         ("(B)", True),
         ("the liver", True),
         ("A or B", False),
+        ("B. The liver", True),
+        ("Answer: B) the liver.", True),
+        ("Answer: B. The lung", False),
+        ("Answer: B. or A.", False),
         ("A", False),
     ],
 )
