@@ -26,14 +26,14 @@ def summarise(rows: Sequence[Mapping[str, Any]]) -> str:
 
 
 def table(scores: Mapping[str, Mapping[str, float]]) -> str:
-    """A row for each policy. Whole numbers are counts, and the rest are shares."""
+    """A row for each name. Whole numbers are counts, and the rest are shares."""
 
     def cell(value: float | None) -> str:
         return "" if value is None else format(value, "," if isinstance(value, int) else ".1%")
 
     keys = list(dict.fromkeys(key for score in scores.values() for key in score))
     cells = [
-        ["policy", *keys],
+        ["", *keys],
         *([name, *(cell(score.get(key)) for key in keys)] for name, score in scores.items()),
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
