@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import rich.console
@@ -77,27 +77,22 @@ class Progress:
         if evaluated or (not self._live and time.monotonic() - self._last_line > _LINE_SECONDS):
             self.say(f"{title}  {detail}{evaluated}")
             self._last_line = time.monotonic()
-        self._warn(row)
+        for kind, text in self._troubles(row):
+            if kind not in self._warned:  # Once is enough: the metrics have the counts.
+                self._warned.add(kind)
+                _log.warning("step %d: %s", row["step"], text)
 
-    def _warn(self, row: Mapping[str, Any]) -> None:
-        """Each warning is given once. The metrics have the counts."""
-        limit = self._config.sampler.max_new_tokens
-        cut_off = (
-            f"most rollouts are cut off at sampler.max_new_tokens={limit}; raise it, or ask for brief answers"
-        )
+    def _troubles(self, row: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+        """The kind and the text of each warning that a row calls for."""
         declined = {key: count for key, count in row.items() if key.startswith("declined/")}
-        reason = max(declined, key=declined.__getitem__, default="").removeprefix("declined/")
-        barren = f"tree.decomposer={self._config.tree.decomposer} has split no zero-reward root"
-        for fired, text, *detail in [
-            (
-                sum(declined.values()) >= _DECLINES and row["nodes"] == self._roots,
-                barren,
-                f"(mostly {reason}); see docs/decomposers.md",
-            ),
-            (row.get("cut_off", 0) > 0.5, cut_off),
-            (row.get("skipped_updates"), "a gradient was not finite, so its update was skipped"),
-            (row.get("verdicts/verifier_failed"), "the verifier failed on some rollouts, which are masked"),
-        ]:
-            if fired and text not in self._warned:
-                self._warned.add(text)
-                _log.warning("step %d: %s", row["step"], " ".join([text, *detail]))
+        if sum(declined.values()) >= _DECLINES and row["nodes"] == self._roots:
+            reason = max(declined, key=declined.__getitem__).removeprefix("declined/")
+            name = f"tree.decomposer={self._config.tree.decomposer}"
+            yield "barren", f"{name} has split no zero-reward root (mostly {reason}); see docs/decomposers.md"
+        if row.get("cut_off", 0) > 0.5:
+            limit = f"sampler.max_new_tokens={self._config.sampler.max_new_tokens}"
+            yield "cut_off", f"most rollouts are cut off at {limit}; raise it, or ask for brief answers"
+        if row.get("skipped_updates"):
+            yield "skipped", "a gradient was not finite, so its update was skipped"
+        if row.get("verdicts/verifier_failed"):
+            yield "verifier", "the verifier failed on some rollouts, which are masked"

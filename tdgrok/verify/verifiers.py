@@ -17,8 +17,8 @@ Verifier = Callable[[str, Problem], Hashable | None]
 _PLAIN_WORDS = {"a", "an", "each", "in", "of", "per", "the", "total", "more", "left", "old", "dollar", "cent"}
 # These change it or take it back, even where the question has them.
 _NOT_A_UNIT = re.compile(
-    r"\b(or|not|no|hundred|thousand|[a-z]+illion|dozen|percent|half|halve|third|quarter|(four|fif|six|eigh|ten)th|"
-    r"squared|cubed|pi|plus|minus|two|three|four|five|six|seven|eight|nine|ten|[b-z])s?\b",
+    r"\b(or|not|no|hundred|thousand|[a-z]+illion|dozen|percent|half|halve|third|quarter|squared|cubed|pi|"
+    r"(four|fif|six|eigh|ten)th|plus|minus|two|three|four|five|six|seven|eight|nine|ten|[b-z])s?\b",
     re.IGNORECASE,
 )
 
