@@ -2,7 +2,7 @@
 
     tdgrok train --config=addition --workdir=runs/addition
 
-It takes about a minute on 2 CPU cores. docs/results.md has what it scores.
+docs/results.md has its cost and what it scores.
 """
 
 from ml_collections import ConfigDict
