@@ -15,6 +15,12 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(names)}"
 
 
+def check_version(path: object, found: object, known: int) -> None:
+    """Refuses a stored file whose format this release does not know."""
+    if found != known:
+        raise UserError(f"{path} has format version {found}, not {known}; upgrade tdgrok")
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, short enough to stand inside a one-line message."""
     lines = str(error).strip().splitlines()

@@ -6,9 +6,8 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
-from tdgrok.decompose.prose import DECIMAL
 from tdgrok.verify.arithmetic import calculate
-from tdgrok.verify.numbers import numbers_in, parse_number
+from tdgrok.verify.numbers import DECIMAL, numbers_in, parse_number
 
 _NOTE = re.compile(r"<<([^<>=]*)=([^<>=]*)>>")
 _MONEY = "[$\u00a3\u20ac]"

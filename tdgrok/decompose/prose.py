@@ -4,9 +4,7 @@ import functools
 import re
 from fractions import Fraction
 
-from tdgrok.verify.numbers import numbers_in, parse_number
-
-DECIMAL = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
+from tdgrok.verify.numbers import DECIMAL, numbers_in, parse_number
 
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "

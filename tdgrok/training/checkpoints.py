@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from orbax.checkpoint import v1 as ocp
 
-from tdgrok.errors import UserError, first_line
+from tdgrok.errors import UserError, check_version, first_line
 from tdgrok.grpo.update import TrainState
 from tdgrok.policy.model import Decoder, Params
 from tdgrok.policy.sharding import with_shardings
@@ -56,8 +56,7 @@ class Checkpoints:
             return None
         try:
             run = self._checkpointer.load_checkpointables(latest, {"run": None})["run"]
-            if (version := run.pop("version")) != VERSION:
-                raise UserError(f"{latest.path} has format version {version}, not {VERSION}; upgrade tdgrok")
+            check_version(latest.path, run.pop("version"), VERSION)
             arrays = self._checkpointer.load_checkpointables(latest, {"forest": None, **_parts(shapes)})
         except UserError:
             raise

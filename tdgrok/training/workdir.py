@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tdgrok.config import Config, flatten
-from tdgrok.errors import UserError
+from tdgrok.errors import UserError, check_version
 
 VERSION = 1
 
@@ -110,8 +110,7 @@ class Workdir:
             raise UserError(
                 f"{self.config} is not the config of a tdgrok run; give another workdir"
             ) from None
-        if version != VERSION:
-            raise UserError(f"{self.config} has format version {version}, not {VERSION}; upgrade tdgrok")
+        check_version(self.config, version, VERSION)
         if self.metrics.exists() and not self.checkpoints.exists():
             raise UserError(
                 f"workdir {self.path} holds a run without its checkpoints; restore them, or give another"

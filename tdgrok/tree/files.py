@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tdgrok import jsonl
-from tdgrok.errors import UserError
+from tdgrok.errors import check_version
 from tdgrok.tree.forest import Forest
 
 VERSION = 1
@@ -23,10 +23,7 @@ class Log:
     def __init__(self, path: Path) -> None:
         self._path = path
         header, *self.stored = jsonl.read(path) or [_HEADER]
-        if header != _HEADER:
-            raise UserError(
-                f"{path}: has format version {header.get('version')}, not {VERSION}; upgrade tdgrok"
-            )
+        check_version(path, header.get("version"), VERSION)
         self._caught_up = False
 
     def write(self, forest: Forest) -> None:

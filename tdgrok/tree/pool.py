@@ -45,8 +45,11 @@ class Pool:
         self._order = RootOrder(forest.roots, config.seed)
         self._size = min(config.tree.pool, forest.roots)
         self._taken = 0
-        self.roots: list[int] = []
         self._entered: dict[int, int] = {}
+
+    @property
+    def roots(self) -> list[int]:
+        return list(self._entered)
 
     def rotate(self, step: int) -> None:
         """Lets roots leave, and fills their places."""
@@ -58,14 +61,12 @@ class Pool:
         while len(self._entered) < self._size:
             self._entered.setdefault(self._order[self._taken], step)
             self._taken += 1
-        self.roots = list(self._entered)
 
     def state(self) -> dict[str, Any]:
         return {"taken": self._taken, "entered": [list(pair) for pair in self._entered.items()]}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._taken, self._entered = state["taken"], dict(state["entered"])
-        self.roots = list(self._entered)
 
     def _stays(self, root: int, step: int) -> bool:
         tree, counts = self._config.tree, self._forest.counts[root]

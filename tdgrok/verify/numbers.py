@@ -5,8 +5,8 @@ from fractions import Fraction
 
 MAX_CHARACTERS = 1000
 
-_DECIMAL = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
-_NUMBER = re.compile(rf"([-+]?)\s*({_DECIMAL}(?:[eE][-+]?\d{{1,3}})?)(?:\s*/\s*({_DECIMAL}))?", re.ASCII)
+DECIMAL = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
+_NUMBER = re.compile(rf"([-+]?)\s*({DECIMAL}(?:[eE][-+]?\d{{1,3}})?)(?:\s*/\s*({DECIMAL}))?", re.ASCII)
 _LATEX_FRACTION = re.compile(r"(?<![\d\s])\s*\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}\Z")
 _DECORATION = re.compile(r"\\?\$|\\[,!()]|[\u00a3\u20ac]")
 
@@ -25,5 +25,5 @@ def parse_number(text: str) -> Fraction | None:
 
 def numbers_in(text: str) -> list[Fraction]:
     """The unsigned decimals that stand in a text, in order."""
-    found = re.findall(_DECIMAL, text, re.ASCII)
+    found = re.findall(DECIMAL, text, re.ASCII)
     return [Fraction(number.replace(",", "")) for number in found if len(number) <= MAX_CHARACTERS]
