@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTHONS ?= python3.11 python3.12
 DATA ?= ../shared/data
+SIZE ?= 1.7B
 FUZZ_SECONDS ?= 600
 LLAMA ?= 'llama.cpp=9222=cpu*'
 SHELLCHECK ?= shellcheck=0.11.0
@@ -14,7 +15,7 @@ INSTALL := $(BIN)/pip install --quiet --no-compile
 # Modules are compiled as they are first imported. Were that not kept, each process would spend seconds on it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install test test-docs test-released test-install test-peers test-llama test-pods test-tpu lint bench bench-scaling bench-grading bench-checks bench-forest bench-report bench-teacher fuzz
+.PHONY: demo install test test-docs test-released test-install test-peers test-llama test-pods test-tpu lint bench bench-scaling bench-gpu bench-pod bench-grading bench-checks bench-forest bench-report bench-teacher fuzz
 
 demo: install
 	$(BIN)/tdgrok demo
@@ -65,6 +66,13 @@ bench: install
 
 bench-scaling: install
 	$(BIN)/python -m benchmarks.speed $(DATA) --scaling
+
+# It installs nothing, as it must work with no network. PYTHON needs JAX and torch for CUDA, transformers and pytest.
+bench-gpu:
+	$(PYTHON) -m benchmarks.gpu --size $(SIZE)
+
+bench-pod: install
+	$(BIN)/python -m benchmarks.pod_roofline
 
 bench-grading: .venv/.peers
 	$(BIN)/python -m benchmarks.grading $(DATA)/grading

@@ -26,8 +26,7 @@ def get_config() -> ConfigDict:
     # A shorter limit would make zero-reward roots of the problems that only take long.
     config.sampler.max_prompt_tokens = 1024
     config.sampler.max_new_tokens = 32_000
-    config.sampler.slots = 24
-    config.sampler.stages = 2
+    config.sampler.stages = 5
     config.grpo.prompts_per_step = 64
     config.grpo.clip_high = 0.28
     config.grpo.row_tokens = 33_280

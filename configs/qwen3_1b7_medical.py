@@ -20,6 +20,5 @@ def get_config() -> ConfigDict:
     # Notes are long and responses shorter than in math. Evaluation still allows 32,000 tokens.
     config.sampler.max_prompt_tokens = 2048
     config.sampler.max_new_tokens = 8192
-    config.sampler.slots = 32
     config.grpo.row_tokens = 10_240
     return config

@@ -14,5 +14,4 @@ import tdgrok
 def get_config() -> ConfigDict:
     config = tdgrok.load_config("qwen3_1b7_math")
     config.model.name = "Qwen/Qwen3-8B"
-    config.sampler.slots = 60
     return config

@@ -17,6 +17,5 @@ def get_config() -> ConfigDict:
     config.optimiser.learning_rate = 1e-5
     config.mesh.fsdp = 1
     config.mesh.tensor = 8
-    config.sampler.slots = 32
     config.grpo.prompts_per_step = 16
     return config

@@ -14,5 +14,4 @@ import tdgrok
 def get_config() -> ConfigDict:
     config = tdgrok.load_config("qwen3_1b7_medical")
     config.model.name = "Qwen/Qwen3-8B"
-    config.sampler.slots = 28
     return config

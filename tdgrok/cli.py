@@ -269,15 +269,18 @@ def _decompose(arguments: Namespace) -> int:
 
 @_command(
     "preflight",
-    "check a config for a TPU slice, here, and say whether it fits",
+    "check a config for a TPU slice, here, and say whether it fits and how fast it can be",
     _CONFIG,
     _flag("--tpu", "such as v6e-16, v5litepod-64 or v4-32", required=True, metavar="SLICE"),
     _flag("--strict", "refuse bad data and a missing teacher.url", action="store_true"),
+    _flag("--prompt-tokens", "a prompt's length, for a step's least time", type=int, metavar="N"),
+    _flag("--response-tokens", "the responses' mean length, for the same", type=int, metavar="N"),
 )
 def _preflight(arguments: Namespace) -> None:
     from tdgrok.report.summary import memory_table
 
-    result = tdgrok.preflight(_config(arguments), arguments.tpu, strict=arguments.strict)
+    options = {name: getattr(arguments, name) for name in ("strict", "prompt_tokens", "response_tokens")}
+    result = tdgrok.preflight(_config(arguments), arguments.tpu, **options)
     print(memory_table(result), flush=True)
     if result["fits"] is False:
         raise UserError(result["advice"])

@@ -136,6 +136,12 @@ class SamplerConfig:
     )
     slots: int = _key(0, "Rollouts decoded at once on each data shard. 0 means all of them.")
     stages: int = _key(3, "Sizes that decoding passes through as rollouts end, each half the last.", 1, 10)
+    cache_tokens: int = _key(
+        0, "Tokens in the KV cache of each data shard. 0 means as many as memory allows."
+    )
+    cache_dtype: Literal["model", "float8"] = _key(
+        "model", "The KV cache's type: that of `model.dtype`, or `float8`, which is smaller and less exact."
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -400,6 +406,11 @@ class Config:
         """The length of a packed row."""
         group = self.rollout_tokens + (self.grpo.group_size - 1) * self.sampler.max_new_tokens
         return self.grpo.row_tokens or max(self.rollout_tokens, min(group, 2048))
+
+    @property
+    def forward_passes(self) -> int:
+        """What a step's training costs, in forward passes: 3 an update, or 2 if the weights are frozen."""
+        return (2 if self.lora.rank else 3) * self.grpo.updates_per_batch + bool(self.grpo.kl)
 
 
 def config_keys() -> list[dict[str, Any]]:

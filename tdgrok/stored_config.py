@@ -39,7 +39,7 @@ _MAY_CHANGE = {
     *("model.remat", "sampler.slots", "grpo.row_tokens", "grpo.microbatch_rows", "grpo.logit_tokens"),
     *("mesh.fsdp", "mesh.tensor", "model.attention", "grpo.row_lengths", "sampler.stages", "method_defaults"),
     *("tree.wait", "tree.wait_share", "tree.stored", "verify.workers", "data.train", "data.eval"),
-    *("allow_edits", *TEACHER_MAY_CHANGE),
+    *("allow_edits", "sampler.cache_tokens", *TEACHER_MAY_CHANGE),
 }
 _GROUPS_MAY_CHANGE = ("data.columns.", "compare.", "log.")
 # These change a run's scores, and not what it learns. `tdgrok train` lets them change; a comparison does not.

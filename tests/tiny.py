@@ -16,7 +16,7 @@ import tokenizers
 import tdgrok
 from tdgrok.config import Config, GrpoConfig, MeshConfig, SamplerConfig
 from tdgrok.config_dicts import freeze
-from tdgrok.engine.prefill import Prompts
+from tdgrok.engine.decode import Rollouts, program_input
 from tdgrok.model.architecture import Architecture
 from tdgrok.model.export import save_weights
 from tdgrok.model.layout import Layout
@@ -71,11 +71,11 @@ class PlainAttention(NamedTuple):
 
     visible: jax.Array
 
-    def __call__(self, queries, new, layer=None):
+    def __call__(self, queries, new, layer=None, cache=None):
         queries, keys, values = (x.astype(jnp.float32) for x in (queries, *new))
         scores = jnp.einsum("bqkgd,bksd->bkgqs", queries, keys, precision="highest")
         weights = jax.nn.softmax(jnp.where(self.visible[:, None, None], scores, -jnp.inf))
-        return jnp.einsum("bkgqs,bksd->bqkgd", weights, values, precision="highest")
+        return jnp.einsum("bkgqs,bksd->bqkgd", weights, values, precision="highest"), cache
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -107,12 +107,12 @@ def generated(prompts, out):
     return RolloutBatch(prompts, [()] * len(prompts), (), *(x[: len(prompts)] for x in out))
 
 
-def padded(prompts, count, length, stream=(0, 0, 0), draws=()):
-    """The input of a sampling program."""
-    draws = [*draws, *range(len(draws), count)]
-    rows = [[*x, *[0] * (length - len(x))] for x in [*prompts, *[[]] * (count - len(prompts))]]
-    lengths = [*map(len, prompts), *[0] * (count - len(prompts))]
-    return Prompts(*(np.array(x, np.int32) for x in (rows, lengths, [(*stream, draw) for draw in draws])))
+def sampled(program, decoder, sampling, params, prompts, stream=(0, 0, 0), draws=()):
+    """The rollouts of a compiled sampler by prompt and member, those of padding last, and its work."""
+    keys = [(*stream, draw) for draw in draws or range(len(prompts))]
+    out, work = jax.device_get(program(params, program_input(decoder, sampling, prompts, keys)))
+    by_prompt = (x.reshape(len(x), -1, sampling.group_size, *x.shape[2:]).swapaxes(0, 1) for x in out)
+    return Rollouts(*(x.reshape(-1, *x.shape[2:]) for x in by_prompt)), work
 
 
 def packed(batch, rows, advantages=1.0, weights=1.0):

@@ -1,4 +1,4 @@
-"""Measures a GRPO step in tdgrok, TRL and Tunix, in turn. It needs Linux, 24 GiB and a quiet machine.
+"""Measures a GRPO step in tdgrok, its release, TRL and Tunix. It needs Linux, 24 GiB and a quiet machine.
 
 python -m benchmarks.speed DATA [--scaling]
 """
@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.speed import scaling
+from benchmarks.speed import released, scaling
 from benchmarks.speed.floor import floor
 from benchmarks.speed.job import Record
 from benchmarks.speed.processes import PEERS, ROOT, Failed, Runner, say
@@ -26,7 +26,7 @@ from benchmarks.speed.workloads import Workloads
 from tdgrok.errors import UserError
 from tdgrok.model.locate import DESCRIPTION, WEIGHTS, locate, read_json
 
-TRAINERS, WORKLOADS = ("tdgrok", *PEERS), ("w1", "w2")
+TRAINERS, WORKLOADS = (*released.CODES, *PEERS), ("w1", "w2", *released.WORKLOADS)
 
 
 def parse() -> argparse.Namespace:
@@ -37,8 +37,8 @@ def parse() -> argparse.Namespace:
     add("--only", nargs="+", choices=TRAINERS, default=TRAINERS, help="measure these, and keep other results")
     add("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS, help="the same, for workloads")
     add("--resume", action="store_true", help="measure only what has no result yet")
-    add("--steps", type=int, default=3, help="warm steps of W1, and of tdgrok on W2")
-    add("--slow-steps", type=int, default=1, help="warm steps of a peer on W2, and of --scaling")
+    add("--steps", type=int, default=3, help="warm steps of W1 and gsm8k, and of ours on W2")
+    add("--slow-steps", type=int, default=1, help="warm steps of a peer on W2, of W3, and of --scaling")
     add("--scaling", action="store_true", help="measure how tdgrok's time and memory grow instead")
     add("--out", type=Path, help="by default runs/bench.json, or runs/bench-scaling.json")
     options = parser.parse_args()
@@ -66,10 +66,17 @@ def comparison(
     """The measurements to make, by name."""
     tasks: dict[str, Callable[[], Record]] = {}
     for name in options.workloads:
+        if name in released.WORKLOADS:
+            steps = options.slow_steps if name == "w3" else options.steps
+            for code in (x for x in options.only if x in released.CODES):
+                tasks[f"{name}/{code}"] = functools.partial(
+                    released.measure, runner, options.data, name, code, steps
+                )
+            continue
         work = workloads.w1() if name == "w1" else workloads.w2()
         if name == "w1":
             tasks["rates"] = functools.partial(runner.start, "tdgrok", "rates", "rates", work)
-        for trainer in options.only:
+        for trainer in (x for x in options.only if x != "released"):
             steps = options.slow_steps if name == "w2" and trainer in PEERS else options.steps
             tasks[f"{name}/{trainer}"] = functools.partial(
                 runner.measure, trainer, work, steps, again=name == "w1"

@@ -81,7 +81,7 @@ class Runner:
         name, python = f"{work.name}-{trainer}", self._python(trainer)
         # So that no start pays for bytecode, or for files that are not yet in memory.
         self.call(
-            [python, "-c", f"import benchmarks.speed.run_{trainer}"], f"{name}-import", self._environ(trainer)
+            [python, "-c", f"import benchmarks.speed.run_{trainer}"], f"{name}-import", self.environ(trainer)
         )
         for path in self.model.glob("*.safetensors"):
             path.read_bytes()
@@ -112,7 +112,7 @@ class Runner:
             path, cache = Path(folder) / "job.json", cache or f"{folder}/cache"
             job = Job(work, str(self.model), warm_steps, folder, cache, time.time(), keys or {})
             path.write_text(json.dumps(dataclasses.asdict(job)))
-            environ = self._environ(trainer) | {"TDGROK_CACHE": cache}
+            environ = self.environ(trainer) | {"TDGROK_CACHE": cache}
             self.call([python, "-m", f"benchmarks.speed.{module}", str(path)], name, environ)
             return json.loads((Path(folder) / "result.json").read_text())
 
@@ -127,7 +127,8 @@ class Runner:
         if code:
             raise Failed(f"{name} ended with code {code}; see {log}")
 
-    def _environ(self, trainer: str) -> dict[str, str]:
+    def environ(self, trainer: str) -> dict[str, str]:
+        """The variables of a trainer's process."""
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
         return inherited | _OFFLINE | (_KEEP_MEMORY if trainer in PEERS and self.keep_memory else {})
 

@@ -28,7 +28,8 @@ class TokenBatch:
       log_probs: The sampler's, after temperature and before top-k and top-p.
       finished: False for a rollout that was cut off at the length limit.
       responses: The text of each rollout, with its prefix and without what ended it.
-      cost: The `seconds/STAGE` that the batch has taken, and the positions `decoded`, idle ones included.
+      cost: The `seconds/STAGE` that the batch has taken, the positions `decoded`, idle ones included, and
+        the entries `read` from the KV cache.
     """
 
     prompts: Sequence[Sequence[int]] = ()

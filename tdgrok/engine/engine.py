@@ -1,4 +1,4 @@
-"""The generation engine: from weights and prompts to rollouts. It hides shapes, slots and padding."""
+"""The generation engine: from weights and prompts to rollouts. It hides shapes, slots, pages and padding."""
 
 import dataclasses
 import functools
@@ -13,8 +13,9 @@ import jax
 import numpy as np
 
 from tdgrok.engine.batch import TokenBatch
-from tdgrok.engine.decode import Rollouts, Sampling, compile_sampler
-from tdgrok.engine.prefill import Prompts
+from tdgrok.engine.decode import Rollouts, compile_sampler, program_input
+from tdgrok.engine.prompts import Prompts
+from tdgrok.engine.sampling import Sampling
 from tdgrok.model.sharding import by_rows, data_shards, place, replicated
 from tdgrok.model.tokenizer import Tokenizer
 from tdgrok.model.transformer import Decoder, Params
@@ -94,28 +95,18 @@ class Engine:
             plan += [(places[start : start + rows], shape) for start in range(0, len(places), rows)]
         return plan
 
-    def _rows(self, count: int, shape: Sampling) -> np.ndarray:
-        """The input row of each of `count` prompts: round-robin over the data shards, to keep all busy."""
-        return np.arange(shape.prompts).reshape(self._shards, -1).T.ravel()[:count]
-
     def _start(self, params: Params, part: TokenBatch, shape: Sampling) -> Any:
-        rows = shape.prompts
-        prompts = Prompts(
-            *(np.zeros(x, np.int32) for x in [(rows, shape.max_prompt_tokens), rows, (rows, 4)])
-        )
-        for row, prompt, key in zip(self._rows(len(part), shape), part.prompts, part.keys, strict=True):
-            prompts.tokens[row, : len(prompt)], prompts.length[row], prompts.key[row] = (
-                prompt,
-                len(prompt),
-                key,
-            )
-        self._synchronise(zlib.crc32(prompts.tokens.tobytes()))
+        prompts = program_input(self._model, shape, part.prompts, part.keys)
+        self._synchronise(zlib.crc32(prompts.rows.tokens.tobytes() + prompts.last.tobytes()))
         return self.compile(shape)(params, place(prompts, by_rows(self._model.mesh)))
 
     def _fetch(self, running: Any, part: Batch, shape: Sampling, began: float) -> Batch:
         """Waits for a program's rollouts. One that passes the end of the model's context is cut off there."""
-        padded, turns = jax.device_get(running)
-        made = Rollouts(*(x[self._rows(len(part), shape)] for x in padded))
+        padded, work = jax.device_get(running)
+        number, shard = np.divmod(np.arange(len(part)), self._shards)
+        made = Rollouts(
+            *(x.reshape(len(x), -1, shape.group_size, *x.shape[2:])[shard, number] for x in padded)
+        )
         room = self._model.arch.max_positions - np.array([[len(prompt)] for prompt in part.prompts])
         lengths = np.minimum(made.length, room)
         return part.replace(
@@ -128,7 +119,8 @@ class Engine:
             ],
             cost={
                 "seconds/sample": time.perf_counter() - began,
-                "decoded": self._shards * int(np.dot(turns, shape.stage_slots(self._shards))),
+                "decoded": self._shards * int(np.dot(work.turns, shape.stage_slots(self._shards))),
+                "read": float(work.read),
             },
         )
 

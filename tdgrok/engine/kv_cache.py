@@ -1,144 +1,154 @@
-"""Attention in decoding: from one token in each slot to its prompt, to its response so far, and to itself.
+"""The KV cache: one pool of pages on each data shard, split by head over the tensor axis.
 
-A cache is read block by block, and only as far as some slot has entries in it.
+Each layer's pages follow the last layer's in one array, so that no layer is ever sliced out, which would copy
+it. Page tables count within a layer.
 """
 
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import flax.struct
 import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Int
+from jax.sharding import PartitionSpec as P
+from jaxtyping import Array, Float, Int, Shaped
 
-from tdgrok.model.attention import KeysValues, Queries
-from tdgrok.model.blockwise import HIDDEN, Softmax
-from tdgrok.model.layers import product
-from tdgrok.model.sharding import ROW_AXES, held
-
-
-def in_blocks(length: int) -> tuple[int, int]:
-    """A cache's length, rounded up to whole blocks, and the length of a block."""
-    block = min(length, 512 if length > 2048 else 128 if length > 512 else 64)
-    return -(-length // block) * block, block
-
-
-def as_cache(x: Float[Array, "layer shard batch kv length dim"], mesh: Mesh) -> Array:
-    """Splits a cache by data shard and by head."""
-    return held(x, mesh, None, ROW_AXES, None, "tensor")
+from tdgrok.engine import paged_attention
+from tdgrok.engine.prompts import NOWHERE
+from tdgrok.engine.sampling import FLOAT8, Paging
+from tdgrok.engine.schedule import Slots
+from tdgrok.model.attention import KeysValues, Packed, Queries
+from tdgrok.model.sharding import ROW_AXES, data_shards, held, platform
+from tdgrok.model.transformer import Decoder
 
 
 class KVCache(NamedTuple):
-    """The cached keys and values, and attention over them.
+    """The pool, and a count of the entries that decoding has read from it, over all layers."""
+
+    keys: Shaped[Array, "*shard kv page entry dim"]
+    values: Shaped[Array, "*shard kv page entry dim"]
+    scales: Float[Array, "*shard kv page entry"] | None  # All 1. The GPU's kernel needs them for 8 bits.
+    read: Float[Array, "*shard"]
+
+
+_ROWS, _BY_HEAD, _BY_TOKEN = P(ROW_AXES), P(ROW_AXES, "tensor"), P(ROW_AXES, None, "tensor")
+_CACHE = KVCache._make([_BY_HEAD] * 3 + [_ROWS])
+
+
+def empty_cache(model: Decoder, paging: Paging) -> KVCache:
+    """Zeros, since attention gives stale entries a weight of 0, and needs them to be finite."""
+    arch, dtype = model.arch, jnp.dtype(paging.dtype)
+    shape = (data_shards(model.mesh), arch.kv_heads, arch.layers * paging.pages, paging.page, arch.head_dim)
+    if paging.kernel == "xla" and dtype.itemsize < 4:  # To write a small float, a CPU would widen the pool.
+        dtype = jnp.dtype(f"uint{8 * dtype.itemsize}")
+    scales = jnp.ones(shape[:-1], model.dtype) if (paging.kernel, paging.dtype) == ("gpu", FLOAT8) else None
+    arrays = jnp.zeros(shape, dtype), jnp.zeros(shape, dtype), jax.lax.optimization_barrier(scales)
+    keys, values, scales = jax.tree.map(lambda x: held(x, model.mesh, *_BY_HEAD), arrays)
+    return KVCache(keys, values, scales, jnp.zeros(shape[0]))
+
+
+@flax.struct.dataclass
+class Prefilling:
+    """Attention within a row of prompts on each shard, which also writes their entries."""
+
+    packed: Packed
+    place: Int[Array, "shard token"]
+    paging: Paging = flax.struct.field(pytree_node=False)
+
+    def __call__(
+        self, queries: Queries, new: KeysValues, layer: Array, cache: Any
+    ) -> tuple[Queries, KVCache]:
+        write = _on_each_device(
+            functools.partial(_write, self.paging), self.packed.mesh, (_CACHE, _BY_HEAD, _ROWS, P()), _CACHE
+        )
+        return self.packed(queries, new, layer, write(cache, new, self.place, layer))
+
+
+@flax.struct.dataclass
+class Decoding:
+    """Attention from one token in each slot to its pages, once its own entry is written there.
 
     The model sees each data shard as one row, with a token for each slot.
-    A group shares its prompt's cache. Queries are regrouped by prompt, so that each prompt's cache is read
-    once. With more prompts than slots, each slot reads its own prompt's cache instead.
-    The responses' cache is a ring buffer. All slots write at index `clock`, so that a write is one slice, and
-    a slot's entries are the `written` ones before that index.
     """
 
-    prompts: KeysValues  # layer shard prompt kv length dim
-    responses: KeysValues  # layer shard slot kv length dim
-    shared: Int[Array, "shard prompt group"]  # Entries in each rollout's prompt cache.
-    rollout: Int[Array, "shard slot"]  # prompt x group size + member. Past the last one for an idle slot.
-    written: Int[Array, "shard slot"]
-    clock: Int[Array, ""]
+    slots: Slots
+    paging: Paging = flax.struct.field(pytree_node=False)
+    group: int = flax.struct.field(pytree_node=False)
+    mesh: Mesh = flax.struct.field(pytree_node=False)
 
-    def __call__(self, queries: Queries, new: KeysValues, layer: Array) -> Queries:
-        keys, values = (x.swapaxes(1, 2)[:, :, :, None].astype(jnp.float32) for x in new)
-        score = (queries * keys).squeeze().sum(axis=-1).reshape(*queries.shape[:-1], 1)  # As in RMSNorm.
-        own = Softmax(score, jnp.ones_like(score), jnp.broadcast_to(values, queries.shape))
-        few_slots = self.responses.keys.shape[2] < self.prompts.keys.shape[2]
-        prompt = self._own_prompt(queries, layer) if few_slots else self._all_prompts(queries, layer)
-        return self._response(queries, layer, own.join(prompt)).result()
+    def __call__(
+        self, queries: Queries, new: KeysValues, layer: Array, cache: Any
+    ) -> tuple[Queries, KVCache]:
+        def attend(cache: KVCache, new: KeysValues, queries: Array, slots: Slots, layer: Array) -> Any:
+            cache = _write(self.paging, cache, new, slots.place, layer)
+            slots = slots._replace(table=slots.table + layer * self.paging.pages)
+            mixed, read = self._kernel(cache)(self.paging, queries, KeysValues(*cache[:2]), slots)
+            return mixed.astype(queries.dtype), cache._replace(read=cache.read + read)
 
-    def _own_prompt(self, queries: Queries, layer: Array) -> Softmax:
-        prompt = self.rollout // self.shared.shape[2]
-        shared = jnp.take_along_axis(self.shared[:, :, 0], prompt, axis=1, mode="fill", fill_value=0)
-        return _read(
-            queries,
-            self.prompts,
-            layer,
-            Softmax.empty(queries.shape),
-            blocks=(0, -(-shared.max() // in_blocks(self.prompts.keys.shape[-2])[1])),
-            visible=lambda place: place < shared[..., None],
-            entries=prompt,
+        specs = (_CACHE, _BY_HEAD, _BY_TOKEN, _ROWS, P())
+        return _on_each_device(attend, self.mesh, specs, (_BY_TOKEN, _CACHE))(
+            cache, new, queries, self.slots, layer
         )
 
-    def _all_prompts(self, queries: Queries, layer: Array) -> Softmax:
-        (shards, prompts, group), (kv, per, dim) = self.shared.shape, queries.shape[2:]
-        spread = jax.vmap(
-            lambda x, at: jnp.zeros((prompts * group, kv, per, dim), x.dtype).at[at].set(x, mode="drop")
-        )
-        grouped = spread(queries, self.rollout).reshape(shards, prompts, group, kv, per, dim)
-        grouped = grouped.swapaxes(2, 3).reshape(shards, prompts, kv, group * per, dim)
-        block = in_blocks(self.prompts.keys.shape[-2])[1]
-        softmax = _read(
-            grouped,
-            self.prompts,
-            layer,
-            Softmax.empty(grouped.shape),
-            blocks=(0, -(-self.shared.max() // block)),
-            visible=lambda place: place < self.shared[:, :, :1],
-        )
+    def _kernel(self, cache: KVCache) -> Callable[..., tuple[Array, Array]]:
+        on, device = platform(self.mesh), self.mesh.devices.flat[0]
+        if self.paging.kernel == "tpu":
+            cores = getattr(device, "num_cores", 1)
+            return functools.partial(paged_attention.on_tpu, cores=cores, interpret=on == "cpu")
+        if self.paging.kernel == "gpu":
+            return functools.partial(paged_attention.on_gpu, scales=cache.scales, interpret=on == "cpu")
+        return functools.partial(paged_attention.in_xla, group=self.group, cpu=on == "cpu")
 
-        def by_slot(x: Array) -> Array:
-            x = (
-                x.reshape(shards, prompts, kv, group, per, -1)
-                .swapaxes(2, 3)
-                .reshape(shards, prompts * group, kv, per, -1)
+
+def copy_tails(paging: Paging, mesh: Mesh, cache: KVCache, slots: Slots) -> KVCache:
+    """Copies its prompt's partly filled page to each rollout that starts, which goes on writing there."""
+
+    def copy(cache: KVCache, slots: Slots) -> KVCache:
+        def one(state: tuple[KeysValues, Array]) -> tuple[KeysValues, Array]:
+            pool, tails = state
+            slot = tails.argmin()
+            pages = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, tails[slot], 1, 1), pool)
+            pool = jax.tree.map(
+                lambda x, page: jax.lax.dynamic_update_slice_in_dim(
+                    x, page, slots.place[slot] // paging.page, 1
+                ),
+                pool,
+                jax.lax.optimization_barrier(pages),  # Fused with its write, the read would copy the pool.
             )
-            return jax.vmap(lambda x, at: x.at[at].get(mode="clip"))(x, self.rollout)
+            return pool, tails.at[slot].set(NOWHERE)
 
-        return jax.tree.map(by_slot, softmax)
+        shape = cache.keys.shape
+        pool = KeysValues(*(x.reshape(-1, paging.pages, *shape[2:]) for x in (cache.keys, cache.values)))
+        pool = jax.lax.while_loop(lambda state: state[1].min() < NOWHERE, one, (pool, slots.tail))[0]
+        return cache._replace(keys=pool.keys.reshape(shape), values=pool.values.reshape(shape))
 
-    def _response(self, queries: Queries, layer: Array, so_far: Softmax) -> Softmax:
-        length, block = in_blocks(self.responses.keys.shape[-2])
-        first, end = (self.clock - self.written.max()) // block, -(-self.clock // block)
-        return _read(
-            queries,
-            self.responses,
-            layer,
-            so_far,
-            blocks=(first, jnp.minimum(end, first + length // block)),
-            visible=lambda place: (self.clock - 1 - place) % length < self.written[..., None],
-        )
+    return _on_each_device(copy, mesh, (_CACHE, _ROWS), _CACHE)(cache, slots)
 
 
-def _read(
-    queries: Float[Array, "shard batch kv query dim"],
-    cache: KeysValues,
-    layer: Array,
-    softmax: Softmax,
-    *,
-    blocks: tuple[Array | int, Array],
-    visible: Callable[[Array], Array],
-    entries: Int[Array, "shard batch"] | None = None,
-) -> Softmax:
-    """Extends a softmax by a range of the cache's blocks, which may wrap around its end.
+def _write(paging: Paging, cache: KVCache, new: KeysValues, place: Array, layer: Array) -> KVCache:
+    """Writes one layer's entries, as rows of a matrix, so that XLA keeps the layout that the kernels read."""
+    kv, pages, page, dim = cache.keys.shape
+    rows = (jnp.arange(kv)[:, None] * pages + layer * paging.pages) * page + place
+    rows = jnp.where(place < NOWHERE, rows, kv * pages * page)
 
-    The queries attend to these `entries` of the cache's batch, or by default its first ones in order.
-    """
-    length, block = in_blocks(cache.keys.shape[-2])
-    shards, batch, kv, _, dim = queries.shape
+    def write(pool: Array, entries: Array) -> Array:
+        most = float(jnp.finfo(paging.dtype).max)  # Past it, 8 bits give NaN.
+        entries = entries.clip(-most, most) if paging.dtype == FLOAT8 else entries
+        entries = jax.lax.bitcast_convert_type(entries.astype(paging.dtype), pool.dtype)
+        return pool.reshape(-1, dim).at[rows].set(entries, mode="drop").reshape(pool.shape)
 
-    # Slicing the layer here, with the block, keeps XLA from copying a whole layer's cache into the loop.
-    def cut(x: Array, start: Array | int) -> Array:
-        if entries is None:
-            return jax.lax.dynamic_slice(x, (layer, 0, 0, 0, start, 0), (1, shards, batch, kv, block, dim))[0]
+    return cache._replace(keys=write(cache.keys, new.keys), values=write(cache.values, new.values))
 
-        def one(shard: Array, entry: Array) -> Array:
-            return jax.lax.dynamic_slice(shard, (layer, entry, 0, start, 0), (1, 1, kv, block, dim))[0, 0]
 
-        return jax.vmap(jax.vmap(one, (None, 0)), (1, 0))(x, entries)
+def _on_each_device(
+    function: Callable[..., Any], mesh: Mesh, inputs: Any, outputs: Any
+) -> Callable[..., Any]:
+    """Runs a function on each device's part of its arguments, which it sees without their axis of shards."""
 
-    def visit(number: Array | int, softmax: Softmax) -> Softmax:
-        start = number * block % length
-        keys, values = (cut(x, start) for x in cache)
-        scores = product("rbkqd,rbksd->rbkqs", queries, keys)
-        return softmax.extend(
-            jnp.where(visible(start + jnp.arange(block))[:, :, None, None], scores, HIDDEN), values
-        )
+    def local(*arguments: Any) -> Any:
+        result = function(*jax.tree.map(lambda x: x[0] if x.ndim else x, arguments))
+        return jax.tree.map(lambda x: x[None], result)
 
-    return visit(0, softmax) if length == block else jax.lax.fori_loop(*blocks, visit, softmax)
+    return jax.shard_map(local, mesh=mesh, in_specs=inputs, out_specs=outputs, check_vma=False)

@@ -156,6 +156,7 @@ def _settings(setup: Setup, checkpoint: epath.Path | None) -> dict[str, Any]:
         "dtype": setup.model.dtype,
         **({"untied": True} if setup.resolved["model.untie"] == "yes" else {}),
         **({"stop": sorted(set(config.sampler.end_tokens))} if tokenizer.stop_strings else {}),
+        **({"cache": "float8"} if config.sampler.cache_dtype == "float8" else {}),
         "seed": config.seed,
         "prompt": prompt,
         "max_new_tokens": config.eval_new_tokens,

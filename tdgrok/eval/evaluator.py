@@ -14,7 +14,7 @@ import numpy as np
 from etils import epath
 
 from tdgrok.data.problem import Problem
-from tdgrok.engine.decode import Sampling
+from tdgrok.engine.sampling import Sampling
 from tdgrok.eval.responses import Responses, responses_of
 from tdgrok.eval.scores import Verdicts, metrics_row
 from tdgrok.model.transformer import Params

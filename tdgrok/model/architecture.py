@@ -62,6 +62,15 @@ class Architecture:
         layer = 2 * (self.heads + self.kv_heads) * self.head_dim + 3 * self.hidden
         return self.width * (self.layers * layer + self.vocab * (1 if self.tied else 2))
 
+    def forward_flops(self, tokens: float, attended: float, predicted: float) -> float:
+        """For `tokens` that attend to `attended` keys in all, and of which `predicted` get logits."""
+        table = self.vocab * self.width
+        layers = self.matrix_weights - table * (1 if self.tied else 2)
+        return (
+            2 * (layers * tokens + table * predicted)
+            + 4 * self.layers * self.heads * self.head_dim * attended
+        )
+
 
 def read_architecture(config: Mapping[str, Any], name: str) -> Architecture:
     """Reads the contents of a `config.json`, in its old form or that of transformers 5."""

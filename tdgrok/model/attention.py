@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int
 
 from tdgrok.errors import UserError
 from tdgrok.model.blockwise import blockwise
-from tdgrok.model.hardware import is_ampere_or_later
+from tdgrok.model.hardware import capability
 from tdgrok.model.layout import NO_SEGMENT, Layout
 from tdgrok.model.sharding import ROW_AXES, platform
 
@@ -33,15 +33,16 @@ class KeysValues(NamedTuple):
     values: Float[Array, "... kv length dim"]
 
 
-# Attention of one layer, by its number: `Packed` in training and prefill, the engine's KVCache in decoding.
-Attend = Callable[[Queries, KeysValues, Array], Queries]
+# Attention of one layer, by its number. It takes a cache and gives it back, with any new entries written.
+# Training has `Packed`, and no cache. The engine has its own.
+Attend = Callable[[Queries, KeysValues, Array, Any], tuple[Queries, Any]]
 
 
 def choose_kernel(asked: str, mesh: Mesh, dtype: str, head_dim: int) -> str:
     """Resolves `model.attention`. Off a TPU, splash is interpreted, which is of use to tests alone."""
     # JAX does not check the GPU's age: on an older one, cuDNN fails as the program compiles.
     needs = {
-        "an NVIDIA GPU of compute capability 8.0 (Ampere) or later": is_ampere_or_later(mesh.devices.flat[0]),
+        "an NVIDIA GPU of compute capability 8.0 (Ampere) or later": capability(mesh.devices.flat[0]) >= (8,),
         f"model.dtype=bfloat16, not {dtype}": dtype == "bfloat16",
         f"a head size of at most 128 that 8 divides, not {head_dim}": head_dim <= 128 and head_dim % 8 == 0,
     }
@@ -55,7 +56,7 @@ def choose_kernel(asked: str, mesh: Mesh, dtype: str, head_dim: int) -> str:
 
 @flax.struct.dataclass
 class Packed:
-    """A token sees its own segment up to itself, and its parent segment, which comes before it.
+    """Attention within rows of segments, as layout.py describes them.
 
     The rows must be in the kernel's layout. The output at padding is finite, and has no meaning.
     """
@@ -65,7 +66,7 @@ class Packed:
     kernel: str = flax.struct.field(pytree_node=False)
     mesh: Mesh = flax.struct.field(pytree_node=False)
 
-    def __call__(self, queries: Queries, new: KeysValues, layer: Array) -> Queries:
+    def __call__(self, queries: Queries, new: KeysValues, layer: Array, cache: Any) -> tuple[Queries, Any]:
         kernel: Any = {
             "blockwise": blockwise,
             "splash": functools.partial(splash, interpret=platform(self.mesh) != "tpu"),
@@ -76,7 +77,7 @@ class Packed:
         on_each_device = jax.shard_map(
             kernel, mesh=self.mesh, in_specs=specs, out_specs=by_token, check_vma=False
         )
-        return on_each_device(queries, *new, self.segment, self.parent)
+        return on_each_device(queries, *new, self.segment, self.parent), cache
 
 
 def splash(
@@ -99,8 +100,31 @@ def splash(
     heads = queries.reshape(rows, length, kv * per, dim).swapaxes(1, 2)
     inputs = [jnp.pad(x, [(0, 0), (0, 0), (0, padded - length), (0, 0)]) for x in (heads, keys, values)]
     segment = jnp.pad(segment, [(0, 0), (0, padded - length)], constant_values=NO_SEGMENT)
-    mixed = jax.vmap(kernel)(*inputs, pallas.SegmentIds(segment, segment))
+
+    def one_row(segment: Array, *inputs: Array) -> Any:
+        return _skipping(kernel, segment.reshape(-1, block))(*inputs, pallas.SegmentIds(segment, segment))
+
+    mixed = jax.vmap(one_row)(segment, *inputs)
     return mixed[:, :, :length].swapaxes(1, 2).reshape(queries.shape)
+
+
+def _skipping(kernel: Any, segment: Int[Array, "block token"]) -> Any:
+    """A causal splash kernel that also skips the blocks of other rollouts, and of padding.
+
+    Its tables say, for each block of queries and of keys, whether to visit that pair, and which block to have
+    loaded. Splash can make them from a mask that is not constant, but then needs the whole mask in memory.
+    """
+    query, key = jnp.indices((len(segment),) * 2)
+    same = (segment[:, :1] == segment[:, -1]) & (segment[:, :1] != NO_SEGMENT)
+    visited = (query == key) | ((query > key) & same)  # A segment's tokens are next to each other.
+    keys = jnp.clip(key, query + 1 - visited.sum(axis=1, keepdims=True), query)
+    queries = jnp.clip(query, key, key - 1 + visited.sum(axis=0))
+    tables = (kernel.fwd_mask_info, keys), (kernel.dq_mask_info, keys), (kernel.dkv_mask_info, queries)
+    changed = (
+        x._replace(block_mask=x.block_mask * visited, data_next=loaded[None].astype(x.data_next.dtype))
+        for x, loaded in tables
+    )
+    return type(kernel)(*changed, **kernel.kwargs)
 
 
 def causal(

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from tdgrok.model.layers import product
-from tdgrok.model.layout import NO_SEGMENT
+from tdgrok.model.layout import COMMON, NO_SEGMENT
 
 BLOCK = 128  # At most.
 
@@ -75,7 +75,7 @@ def blockwise(
     segment: Int[Array, "row token"],
     parent: Int[Array, "row token"],
 ) -> Float[Array, "row token kv per dim"]:
-    """A token sees its own segment up to itself, and its parent segment."""
+    """A token sees its own segment up to itself, its parent segment, and the common start."""
     rows, length, kv, per, dim = queries.shape
     blocks, size = blocks_of(length)
 
@@ -98,10 +98,13 @@ def blockwise(
 
 
 def _pairs(marks: _Marks, rows: int) -> _Pairs:
-    """The pairs of blocks to visit: the keys' range of segments meets the queries' own or their parents'."""
+    """The pairs of blocks to visit: the keys' range of segments meets the queries' own or their parents'.
+
+    Keys of the common start are visited from all blocks but those of padding alone.
+    """
 
     def span(numbers: Array) -> tuple[Array, Array]:
-        low = jnp.where(numbers == NO_SEGMENT, jnp.iinfo(jnp.int32).max, numbers).min(axis=1)
+        low = jnp.where(numbers < 0, jnp.iinfo(jnp.int32).max, numbers).min(axis=1)
         return low.reshape(rows, -1), numbers.max(axis=1).reshape(rows, -1)
 
     low, high = own = span(marks.segment)
@@ -110,7 +113,10 @@ def _pairs(marks: _Marks, rows: int) -> _Pairs:
         (least[:, :, None] <= high[:, None]) & (low[:, None] <= most[:, :, None])
         for least, most in (own, span(marks.parent))
     )
-    visited = (inside | above) & jnp.tri(blocks, dtype=bool)
+    real, common = (
+        x.any(axis=1).reshape(rows, -1) for x in (marks.segment != NO_SEGMENT, marks.segment == COMMON)
+    )
+    visited = (inside | above | (real[:, :, None] & common[:, None])) & jnp.tri(blocks, dtype=bool)
     row, query, key = jnp.nonzero(visited, size=rows * blocks * (blocks + 1) // 2)
     return _Pairs(visited.sum(), row * blocks + query, row * blocks + key)
 
@@ -121,7 +127,7 @@ def _scores(
     """Masked scores. The query axis holds all of one head's queries, then the next head's."""
     key = asked.segment
     related = (key == asking.segment[:, None]) | ((key == asking.parent[:, None]) & (key != NO_SEGMENT))
-    visible = related & (asked.place <= asking.place[:, None])
+    visible = (related | (key == COMMON)) & (asked.place <= asking.place[:, None])
     scores = product("kqd,ksd->kqs", queries, keys)
     return jnp.where(visible, scores.reshape(len(keys), -1, *visible.shape), HIDDEN).reshape(scores.shape)
 

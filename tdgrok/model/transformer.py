@@ -21,7 +21,9 @@ from tdgrok.model.lora import join, split
 from tdgrok.model.sharding import ROW_AXES, held
 
 Params = Any  # Nested dicts of arrays.
+Cache = Any  # The engine's KV cache, or None.
 Hidden = Float[Array, "row token width"]
+Carried = tuple[Hidden, Cache]
 
 
 class SelfAttention(nn.Module):
@@ -30,7 +32,7 @@ class SelfAttention(nn.Module):
     mesh: Mesh
 
     @nn.compact
-    def __call__(self, x: Hidden, index: Array, cos_sin: Array, attend: Attend) -> tuple[Hidden, KeysValues]:
+    def __call__(self, x: Hidden, cache: Cache, index: Array, cos_sin: Array, attend: Attend) -> Carried:
         arch, rows = self.arch, x.shape[:2]
         queries, keys, values = (
             Linear(heads * arch.head_dim, arch.qkv_bias, self.lora, self.mesh, name=name)(x).reshape(
@@ -45,8 +47,9 @@ class SelfAttention(nn.Module):
             *rows, arch.kv_heads, -1, arch.head_dim
         )
         new = KeysValues(rotate(keys, cos_sin).swapaxes(1, 2), values.swapaxes(1, 2))
-        mixed = attend(queries, new, index).reshape(*rows, -1).astype(x.dtype)
-        return Linear(arch.width, arch.out_bias, self.lora, self.mesh, name="o_proj")(mixed), new
+        mixed, cache = attend(queries, new, index, cache)
+        mixed = mixed.reshape(*rows, -1).astype(x.dtype)
+        return Linear(arch.width, arch.out_bias, self.lora, self.mesh, name="o_proj")(mixed), cache
 
 
 class Mlp(nn.Module):
@@ -69,7 +72,10 @@ class Layer(nn.Module):
     mesh: Mesh
 
     @nn.compact
-    def __call__(self, x: Hidden, index: Array, cos_sin: Array, attend: Attend) -> tuple[Hidden, KeysValues]:
+    def __call__(
+        self, carried: Carried, index: Array, cos_sin: Array, attend: Attend
+    ) -> tuple[Carried, None]:
+        x, cache = carried
         # Between layers a long row is split by tensor too, since this is what the backward pass keeps.
         along = (
             "tensor" if isinstance(attend, Packed) and not x.shape[1] % self.mesh.shape["tensor"] else None
@@ -77,13 +83,13 @@ class Layer(nn.Module):
         x = held(x, self.mesh, ROW_AXES, along)
         normed = RMSNorm(self.arch.norm_eps, x.dtype, name="input_layernorm")(x)
         normed = held(normed, self.mesh, ROW_AXES)
-        mixed, new = SelfAttention(self.arch, self.lora, self.mesh, name="self_attn")(
-            normed, index, cos_sin, attend
+        mixed, cache = SelfAttention(self.arch, self.lora, self.mesh, name="self_attn")(
+            normed, cache, index, cos_sin, attend
         )
         x = held(x + mixed, self.mesh, ROW_AXES, along)
         normed = RMSNorm(self.arch.norm_eps, x.dtype, name="post_attention_layernorm")(x)
         x += Mlp(self.arch, self.lora, self.mesh, name="mlp")(held(normed, self.mesh, ROW_AXES))
-        return held(x, self.mesh, ROW_AXES, along), new
+        return (held(x, self.mesh, ROW_AXES, along), cache), None
 
 
 class Decoder(nn.Module):
@@ -115,8 +121,9 @@ class Decoder(nn.Module):
         tokens: Int[Array, "row token"],
         position: Int[Array, "row token"],
         attend: Attend,
-    ) -> tuple[Hidden, KeysValues]:
-        """Gives the last hidden states, and these tokens' keys and values, as layer row kv token dim."""
+        cache: Cache = None,
+    ) -> Carried:
+        """Gives the last hidden states, and the cache as `attend` has left it."""
         arch = self.arch
         x = self.param("embed_tokens", INIT, (arch.vocab, arch.width))[tokens].astype(self.dtype)
         if not arch.tied:
@@ -131,25 +138,23 @@ class Decoder(nn.Module):
                 in_axes=(0, nn.broadcast, nn.broadcast),
                 length=arch.layers,
             )
-            x, made = stack(*parts, name="layers")(x, jnp.arange(arch.layers), cos_sin, attend)
+            (x, cache), _ = stack(*parts, name="layers")((x, cache), jnp.arange(arch.layers), cos_sin, attend)
         else:
             # One jitted function serves all layers, so Python traces a layer once, and not once for each.
-            each, apply = [], jax.jit(layer(*parts, parent=None).apply)
+            apply = jax.jit(layer(*parts, parent=None).apply)
             for index in range(arch.layers):
-                name, inputs = f"layers_{index}", (x, jnp.int32(index), cos_sin, attend)
+                name, inputs = f"layers_{index}", ((x, cache), jnp.int32(index), cos_sin, attend)
                 if self.is_initializing():
-                    x, new = layer(*parts, name=name)(*inputs)
+                    (x, cache), _ = layer(*parts, name=name)(*inputs)
                 else:
-                    x, new = apply({"params": self.get_variable("params", name)}, *inputs)
-                each.append(new)
-            made = jax.tree.map(lambda *new: jnp.stack(new), *each)
+                    (x, cache), _ = apply({"params": self.get_variable("params", name)}, *inputs)
         x = held(x, self.mesh, ROW_AXES)
-        return RMSNorm(arch.norm_eps, x.dtype, name="norm")(x), made
+        return RMSNorm(arch.norm_eps, x.dtype, name="norm")(x), cache
 
     @nn.nowrap
-    def forward(self, params: Params, *inputs: Any) -> tuple[Hidden, KeysValues]:
+    def forward(self, params: Params, *inputs: Any) -> Carried:
         """`__call__` as a pure function of the weights."""
-        return cast(tuple[Hidden, KeysValues], self.apply({"params": params}, *inputs))
+        return cast(Carried, self.apply({"params": params}, *inputs))
 
     @nn.nowrap
     def packed(self, segment: Int[Array, "row token"], parent: Int[Array, "row token"]) -> Packed:

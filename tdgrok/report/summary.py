@@ -167,7 +167,7 @@ def _tree_total(key: str, total: Any) -> str:
 
 
 def memory_table(result: Mapping[str, Any]) -> str:
-    """A preflight's result: the memory that a chip needs while each program runs, beside its HBM."""
+    """A preflight's result: the memory that a chip needs while each program runs, and a step's time."""
     mesh = " x ".join(f"{axis} {size}" for axis, size in result["mesh"].items())
     hbm, needs = result["hbm"], {"weights and state": result["state"], **result["programs"]}
     estimated = not result["compiled"]
@@ -180,9 +180,28 @@ def memory_table(result: Mapping[str, Any]) -> str:
             "",
             *["The programs were not compiled: their figures are lower bounds, from shapes."] * estimated,
             {True: "It fits.", False: "It does not fit.", None: "It may fit."}[result["fits"]],
+            *(_least_time(result["time"], result["cache_tokens"]) if result["time"] else []),
             *(f"Not checked: {what}." for what in result["unchecked"]),
         ]
     )
+
+
+def _least_time(time: Mapping[str, float], cache_tokens: int) -> list[str]:
+    parts = {
+        "cache": "reading the KV cache",
+        "weights": f"the weights, in {time['turns']:,} turns of decoding",
+        "update": "the update, if every group has signal",
+    }
+    return [
+        "",
+        f"With prompts of {time['prompt_tokens']:,} tokens and responses of {time['response_tokens']:,} on "
+        f"average, a step takes at least {sum(map(time.__getitem__, parts)):,.1f} s at peak rates:",
+        *(f"{time[part]:>10,.1f} s  {what}" for part, what in parts.items()),
+        f"It is bound by {parts[max(parts, key=time.__getitem__)]}.",
+        f"A data shard's cache holds {cache_tokens:,} tokens. Rollouts that it puts back add "
+        f"{time['again']:.0%} to the tokens decoded.",
+        "",
+    ]
 
 
 def listed(facts: Mapping[str, str]) -> str:

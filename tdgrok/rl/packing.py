@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from tdgrok.model.layout import NO_SEGMENT, Layout
+from tdgrok.model.layout import COMMON, NO_SEGMENT, Layout, common_start
 from tdgrok.rl.rollouts import RolloutBatch
 
 
@@ -45,34 +45,44 @@ def pack(batch: RolloutBatch, rows: Rows) -> Iterator[Microbatch]:
     """Packs the rollouts whose weight is not 0 into microbatches, each of the shortest shape that holds it.
 
     Where the layout allows, a prompt stands once before its group, or once in each row that the group is in.
+    The start that all prompts have in common then stands once in each row.
     """
-    length = rows.shapes[0][1]
-    pieces = sorted(_pieces(batch.prompts, batch.lengths, batch.weights, rows.layout), reverse=True)
+    starts = [x[:-1] for x, weights in zip(batch.prompts, batch.weights, strict=True) if weights.any()]
+    common = common_start(starts) if rows.layout is Layout.SHARED else 0
+    length, rests = rows.shapes[0][1] - common, [prompt[common:] for prompt in batch.prompts]
+    pieces = sorted(_pieces(rests, batch.lengths, batch.weights, rows.layout), reverse=True)
     if rows.layout is Layout.SHARED:
         filled = _poured(pieces, batch.lengths, length)
     else:
         filled = [[x] for x in pieces] if rows.layout is Layout.ALONE else _first_fit(pieces, length)
     filled.sort(key=_size, reverse=True)
     while filled:
-        shape = next(shape for shape in reversed(rows.shapes) if shape[1] >= _size(filled[0]))
+        shape = next(shape for shape in reversed(rows.shapes) if shape[1] >= common + _size(filled[0]))
         packed = Microbatch(
             *(np.full(shape, fill, np.int32) for fill in (0, 0, 0, NO_SEGMENT, NO_SEGMENT)),
             *(np.zeros(shape, np.float32) for _ in range(3)),
         )
         for row, pieces in enumerate(filled[: shape[0]]):
-            end = 0
+            end = _write(
+                packed,
+                row,
+                0,
+                tokens=np.array(starts[0][:common]),
+                position=np.arange(common),
+                segment=COMMON,
+            )
             for piece in pieces:
-                end = _write_piece(packed, row, end, batch, piece, rows.layout)
+                end = _write_piece(packed, row, end, batch, piece, rows.layout, common)
         yield packed
         del filled[: shape[0]]
 
 
 def _write_piece(
-    packed: Microbatch, row: int, start: int, batch: RolloutBatch, piece: _Piece, layout: Layout
+    packed: Microbatch, row: int, start: int, batch: RolloutBatch, piece: _Piece, layout: Layout, common: int
 ) -> int:
-    """Writes a prompt and some of its rollouts, and gives their end."""
-    *shared, last = batch.prompts[piece.prompt]
-    end = _write(packed, row, start, tokens=np.array(shared), position=np.arange(len(shared)))
+    """Writes a prompt from token `common` on, and some of its rollouts, and gives their end."""
+    *shared, last = batch.prompts[piece.prompt][common:]
+    end = _write(packed, row, start, tokens=np.array(shared), position=common + np.arange(len(shared)))
     tie = {"parent" if layout is Layout.SHARED else "segment": start} if shared else {}
     for member in piece.members:
         rollout = piece.prompt, member
@@ -84,7 +94,7 @@ def _write_piece(
             end,
             tokens=np.append(last, targets[:-1]),
             targets=targets,
-            position=len(shared) + np.arange(size),
+            position=common + len(shared) + np.arange(size),
             weight=batch.weights[rollout],
             advantage=batch.advantages[rollout][:size],
             sampler_log_probs=batch.log_probs[rollout][:size],

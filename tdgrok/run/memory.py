@@ -1,5 +1,6 @@
-"""Counts a device's memory, and refuses sizes that cannot work before the long work begins."""
+"""Counts a device's memory: it sizes the KV cache, and refuses what cannot work before any long work."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -9,13 +10,17 @@ import numpy as np
 import psutil
 
 from tdgrok.config import Config
+from tdgrok.engine.sampling import Sampling, entry_bytes, paging_for
 from tdgrok.errors import UserError
 from tdgrok.model.lora import split
-from tdgrok.model.sharding import data_shards, with_shardings
+from tdgrok.model.sharding import data_shards, weight_shardings, with_shardings
 from tdgrok.model.transformer import Decoder, Params
 from tdgrok.rl.optimiser import Optimiser
 
 GIB = 2**30
+# How much of the memory sampling may take. The rest is for what is not counted, and on a CPU for the host.
+ACCELERATOR_SHARE, _CPU_SHARE = 0.9, 0.5
+_LOGIT_COPIES = 6  # Top-p sorts the logits, and keeps their order and their running sum.
 
 
 def check_shapes(config: Config, model: Decoder) -> None:
@@ -37,10 +42,9 @@ def check_shapes(config: Config, model: Decoder) -> None:
         raise UserError(f"mesh.tensor={tensor} must divide the model's {arch.kv_heads} key and value heads")
 
 
-def check_sizes(config: Config, model: Decoder, *, training: bool = True) -> None:
+def check_sizes(config: Config, model: Decoder, sampling: Sampling, *, training: bool = True) -> None:
     """Refuses wrong shapes, and a run of which even `least_bytes` does not fit. It needs no weights."""
-    check_shapes(config, model)
-    for name, need in least_bytes(config, model, training=training).items():
+    for name, need in least_bytes(config, model, sampling, training=training).items():
         _fit(config, name, need)
 
 
@@ -80,46 +84,84 @@ def working_bytes(program: jax.stages.Compiled) -> int:
     return memory.temp_size_in_bytes + memory.generated_code_size_in_bytes + results
 
 
+def sampling_limit() -> float:
+    """The bytes that a device may hold while it samples."""
+    if limit := _stats().get("bytes_limit"):
+        return ACCELERATOR_SHARE * limit
+    return _CPU_SHARE * psutil.virtual_memory().total / jax.local_device_count()
+
+
+def with_cache(
+    config: Config,
+    model: Decoder,
+    sampling: Sampling,
+    limit: float,
+    *,
+    training: bool = True,
+    mesh: Any = None,
+) -> Sampling:
+    """Unless `cache_tokens` is set, gives the cache all that sampling leaves free of a device's `limit`."""
+    if sampling.cache_tokens:
+        return sampling
+    mesh, arch = mesh or model.mesh, model.arch
+    held = state_bytes(config, model, training=training, mesh=mesh)
+    if not training and jax.process_count() == 1:  # A notebook may hold other models too.
+        held = max(held, GIB * math.ceil(_stats().get("bytes_in_use", 0) / GIB))
+    logits = _LOGIT_COPIES * 4 * sampling.stage_slots(data_shards(mesh))[0] * arch.vocab
+    prefill = 4 * sampling.max_prompt_tokens * (3 * arch.hidden + 4 * arch.width)
+    free = limit - held - _beside_cache(model, sampling, mesh) - max(logits, prefill)
+    entry = entry_bytes(model, paging_for(model, sampling, data_shards(mesh))) / mesh.shape["tensor"]
+    return dataclasses.replace(sampling, cache_tokens=max(int(free / entry), 1))
+
+
 def least_bytes(
-    config: Config, model: Decoder, *, training: bool = True, mesh: Any = None
+    config: Config, model: Decoder, sampling: Sampling, *, training: bool = True, mesh: Any = None
 ) -> dict[str, float]:
     """Lower bounds on a device's memory, with no compiling, under the names of the programs.
 
     state       `state_bytes`
-    sample      state + the KV cache of the prompts and the responses + the sampled tokens
+    sample      state + the KV cache + the weights as sampling holds them + the sampled tokens
     accumulate  state + the activations that one microbatch keeps for the backward pass
 
     Args:
       mesh: One to count for in place of the model's own. It may be abstract.
     """
-    arch, sampler, grpo = model.arch, config.sampler, config.grpo
-    size = np.dtype(model.dtype).itemsize / config.mesh.tensor
-    prompts = -(-grpo.prompts_per_step // data_shards(mesh or model.mesh))
-    rollouts = max(prompts * grpo.group_size, config.eval.samples)
-    new = sampler.max_new_tokens if training else min(sampler.max_new_tokens, config.eval_new_tokens)
-    # Every prompt is padded to the limit or beyond. Outside training there may be only one at a time.
-    prompt_tokens = prompts * config.posed_tokens if training else sampler.max_prompt_tokens
-    held = prompt_tokens + min(sampler.slots or rollouts, rollouts) * new
-    cache = 2 * arch.layers * arch.kv_heads * arch.head_dim * size * held
+    mesh, arch, tensor = mesh or model.mesh, model.arch, config.mesh.tensor
+    paging = paging_for(model, sampling, data_shards(mesh))
+    cache = paging.pages * paging.page * entry_bytes(model, paging) / tensor
     state = state_bytes(config, model, training=training, mesh=mesh)
-    least = {"state": state, "sample": state + cache + 8 * rollouts * new}
+    least = {"state": state, sampling.name: state + cache + _beside_cache(model, sampling, mesh)}
     if training:
-        per_token = arch.layers * (arch.width if model.remat else 2 * arch.hidden) * size
-        least["accumulate"] = state + per_token * grpo.microbatch_rows * config.row_tokens
+        per_token = arch.layers * (arch.width if model.remat else 2 * arch.hidden) / tensor
+        tokens = config.grpo.microbatch_rows * config.row_tokens
+        least["accumulate"] = state + per_token * np.dtype(model.dtype).itemsize * tokens
     return least
+
+
+def _beside_cache(model: Decoder, sampling: Sampling, mesh: Any) -> int:
+    """A copy of the weights that must be cast or gathered, and the tokens with their log-probabilities."""
+    shapes = model.param_shapes()
+    gathered = jax.tree.leaves(weight_shardings(shapes, mesh, gathered=True))
+    copies = [
+        x.update(dtype=model.dtype, sharding=where)
+        for x, where in zip(jax.tree.leaves(shapes), gathered, strict=True)
+        if x.dtype != model.dtype or mesh.shape["fsdp"] > 1
+    ]
+    rollouts = sampling.prompts // data_shards(mesh) * sampling.group_size
+    return _bytes(copies) + 8 * rollouts * sampling.max_new_tokens
 
 
 def too_large(config: Config, name: str, need: float, limit: float) -> str:
     """The message for a program that needs more bytes than the limit, with the settings to change."""
     remat, lora = "set model.remat, " * (not config.model.remat), "set lora.rank, " * (not config.lora.rank)
     weights = f"raise mesh.fsdp, {lora}or use more devices or a smaller model"
-    slots = f"{'lower' if config.sampler.slots else 'set'} sampler.slots, raise mesh.tensor, or lower "
+    cache = "raise mesh.tensor, or lower " + "sampler.cache_tokens, " * bool(config.sampler.cache_tokens)
     rows = f"{remat}raise mesh.tensor, or lower grpo.microbatch_rows, grpo.row_tokens, grpo.logit_tokens or "
     what, advice = {
         "state": ("holding the weights and their state", weights),
         "apply": ("the optimiser's update", weights),
-        "sample": ("sampling", slots + "grpo.prompts_per_step, grpo.group_size or the sampler's lengths"),
-        "evaluate": ("evaluating", slots + "eval.max_new_tokens, eval.samples or the sampler's lengths"),
+        "sample": ("sampling", cache + "grpo.prompts_per_step, grpo.group_size or the sampler's lengths"),
+        "evaluate": ("evaluating", cache + "eval.max_new_tokens, eval.samples or the sampler's lengths"),
         "accumulate": ("the update", rows + "the sampler's lengths"),
         "reference": ("scoring with the reference", rows + "the sampler's lengths"),
     }[name.split()[0]]
@@ -130,8 +172,11 @@ def _bytes(shapes: Params) -> int:
     return sum(math.prod(x.sharding.shard_shape(x.shape)) * x.dtype.itemsize for x in jax.tree.leaves(shapes))
 
 
+def _stats() -> dict[str, int]:
+    return jax.local_devices()[0].memory_stats() or {}
+
+
 def _fit(config: Config, name: str, need: float) -> None:
-    stats = jax.local_devices()[0].memory_stats() or {}
-    limit = stats.get("bytes_limit") or psutil.virtual_memory().total
+    limit = _stats().get("bytes_limit") or psutil.virtual_memory().total
     if need > limit:
         raise UserError(too_large(config, name, need, limit))

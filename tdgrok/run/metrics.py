@@ -12,7 +12,7 @@ import numpy as np
 from tdgrok.config import Config
 from tdgrok.jsonl import Row
 from tdgrok.model.hardware import peak_flops
-from tdgrok.model.layout import NO_SEGMENT
+from tdgrok.model.layout import NO_SEGMENT, common_start
 from tdgrok.model.transformer import Decoder
 from tdgrok.report.logs import clipped
 from tdgrok.rl.packing import Microbatch
@@ -108,14 +108,12 @@ class Meter:
         self._arch, device = model.arch, model.mesh.devices.flat[0]
         peak = peak_flops(device)
         self._peak = peak and peak * (1 if device.platform == "cpu" else model.mesh.size)
-        # An update costs as much as 3 forward passes, or 2 if the weights are frozen. Recomputing under
-        # `model.remat` is not useful work, and so does not count.
-        self._passes = (2 if model.lora.rank else 3) * config.grpo.updates_per_batch + bool(config.grpo.kl)
+        self._passes = config.forward_passes  # What `model.remat` computes again is not useful work.
 
     def watch(self, microbatches: Iterator[Microbatch]) -> Iterator[Microbatch]:
         """Yields the microbatches, while it times their packing and counts their tokens."""
         self._began = resumed = time.perf_counter()
-        self._packing, self._positions, self._real, self._flops = 0.0, 0, 0, 0
+        self._packing, self._positions, self._real, self._flops = 0.0, 0, 0, 0.0
         seen: set[bytes] = set()
         for batch in microbatches:
             responses = batch.position[batch.weight != 0]
@@ -130,12 +128,18 @@ class Meter:
     def row(self, batch: RolloutBatch) -> Row:
         """The metrics of the step whose microbatches were last watched."""
         updating, lengths = time.perf_counter() - self._began, batch.lengths
-        sample, grade, decoded = (
-            batch.cost.get(x, 0.0) for x in ("seconds/sample", "seconds/grade", "decoded")
+        sample, grade, decoded, read = (
+            batch.cost.get(x, 0.0) for x in ("seconds/sample", "seconds/grade", "decoded", "read")
         )
-        positions = []  # Those that sampling went through: each prompt once, and each response.
-        for prompt, group in zip(batch.prompts, lengths, strict=True):
-            positions += [np.arange(len(prompt) - 1), *(len(prompt) - 1 + np.arange(n) for n in group)]
+        entries, common = (
+            np.array([len(x) - 1 for x in batch.prompts]),
+            common_start([x[:-1] for x in batch.prompts]),
+        )
+        positions = [np.arange(common)]  # Those that sampling needs: each start once, and each response.
+        for size, group in zip(entries, lengths, strict=True):
+            positions += [np.arange(common, size), *(size + np.arange(n) for n in group)]
+        # A token needs its response so far, and a turn each prompt that still has a rollout.
+        needed = (lengths * (lengths + 1.0) / 2).sum() + (entries * lengths.max(axis=1)).sum()
         tokens, seconds = int(lengths.sum()), sample + grade + updating
         sampling = self._forward(np.concatenate(positions), predicted=tokens) if decoded else 0
         flops = sampling + self._passes * self._flops
@@ -147,25 +151,23 @@ class Meter:
             "tokens_per_second": tokens / seconds,
             "mfu": flops / seconds / self._peak if self._peak else None,
             "padding/decode": 1 - tokens / decoded if decoded else None,
+            "padding/cache": 1 - needed / read if read else None,
             "padding/train": 1 - self._real / self._positions if self._positions else None,
         }
 
-    def _forward(self, positions: np.ndarray, predicted: int) -> int:
+    def _forward(self, positions: np.ndarray, predicted: int) -> float:
         """The FLOPs of a forward pass over tokens at these positions, of which `predicted` get logits."""
-        arch = self._arch
-        table = arch.vocab * arch.width
-        layers = arch.matrix_weights - table * (1 if arch.tied else 2)
         attended = int(positions.sum(dtype=np.int64)) + len(positions)
-        return (
-            2 * (layers * len(positions) + table * predicted)
-            + 4 * arch.layers * arch.heads * arch.head_dim * attended
-        )
+        return self._arch.forward_flops(len(positions), attended, predicted)
 
 
 def _new_prompts(batch: Microbatch, seen: set[bytes]) -> Iterator[np.ndarray]:
-    """The positions of each prompt that is not yet in `seen`. A second copy of a prompt counts as padding."""
-    shared = (batch.segment != NO_SEGMENT) & (batch.weight == 0)
-    for tokens in np.split(batch.tokens[shared], np.flatnonzero(batch.position[shared] == 0)):
-        if tokens.tobytes() not in seen:
-            seen.add(tokens.tobytes())
-            yield np.arange(len(tokens))
+    """The positions of each prompt, or common start, that is not yet in `seen`. A second copy is padding."""
+    for tokens, position, segment, weight in zip(
+        batch.tokens, batch.position, batch.segment, batch.weight, strict=True
+    ):
+        for number in np.unique(segment[(segment != NO_SEGMENT) & (weight == 0)]):
+            part = (segment == number) & (weight == 0)
+            if tokens[part].tobytes() not in seen:
+                seen.add(tokens[part].tobytes())
+                yield position[part]

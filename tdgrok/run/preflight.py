@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import inspect
 import logging
+import numbers
 import os
 import re
 from typing import Any
@@ -29,14 +30,21 @@ from tdgrok.rl.optimiser import Optimiser
 from tdgrok.run.inputs import check_weights
 from tdgrok.run.storage.find import check_source, following, source_run
 from tdgrok.run.storage.workdir import in_bucket
-from tdgrok.run.tpu import find_slice, measure, measure_by_compiling
+from tdgrok.run.tpu import find_slice, least_time, measure, measure_by_compiling
 from tdgrok.verify.grader import Grader
 
 _log = logging.getLogger(__name__)
 
 
-def preflight(config: ConfigDict, tpu: str, *, strict: bool = False) -> dict[str, Any]:
-    """Checks a config for a slice, and counts the memory that each of its programs needs on a chip.
+def preflight(
+    config: ConfigDict,
+    tpu: str,
+    *,
+    strict: bool = False,
+    prompt_tokens: int | None = None,
+    response_tokens: int | None = None,
+) -> dict[str, Any]:
+    """Checks a config for a slice, and gives a chip's memory for each program, and a step's least time.
 
     With libtpu it compiles them, and else it counts from shapes. It reads the data that is on this machine,
     and no weights. Of a hub model other than Qwen3, it fetches `config.json`.
@@ -46,18 +54,24 @@ def preflight(config: ConfigDict, tpu: str, *, strict: bool = False) -> dict[str
       tpu: The slice, as gcloud names it: `v6e-16`, `v5litepod-64`, `v5p-32` or `v4-32`.
       strict: Refuse, rather than warn of, a missing teacher or a mistake in the data or in your own
         verifiers, decomposers or scorer.
+      prompt_tokens: A prompt's length, for the time. By default a quarter of its limit.
+      response_tokens: The responses' mean length before any is cut off. By default a quarter of their limit.
 
     Returns:
       `tpu`, `chips`, `mesh` and `attention`; in bytes a chip, `hbm`, `state` (weights, optimiser, gradient
       and reference) and `programs`, the total while each runs, which is a lower bound unless `compiled`;
-      `fits`, which is None if only compiling could tell; if it does not fit, `advice`; and `unchecked`, a
-      list of what was not looked at.
+      `cache_tokens`, on a data shard; `fits`, which is None if only compiling could tell; if it does not
+      fit, `advice`, and else `time`; and `unchecked`, a list of what was not looked at. `time` has the
+      seconds of a step's `cache`, `weights` and `update` at peak rates, its `turns`, the tokens that are
+      decoded `again` for each that is kept, and the `prompt_tokens` and `response_tokens` that it took.
 
     Raises:
       UserError: For a mistake in the config or the slice's name.
     """
     frozen, unread = _with_source(freeze(config))
     frozen, target = completed(frozen), find_slice(tpu)
+    prompt = _length("prompt_tokens", prompt_tokens, frozen.sampler.max_prompt_tokens)
+    response = _length("response_tokens", response_tokens, frozen.sampler.max_new_tokens)
     _check_teacher(frozen, strict)
     _check_update(frozen)
     arch = _architecture(frozen.model.name)
@@ -72,9 +86,18 @@ def preflight(config: ConfigDict, tpu: str, *, strict: bool = False) -> dict[str
     unchecked += unread
     unchecked += ["the model's weights and tokenizer", *["the teacher's server"] * bool(frozen.teacher.url)]
     if importlib.util.find_spec("libtpu"):
-        return measure_by_compiling(frozen, arch, target) | {"unchecked": unchecked}
-    unchecked.insert(0, "compiling, which needs libtpu (pip install 'jax[tpu]', on Linux on x86-64)")
-    return measure(frozen, arch, target, compiling=False) | {"unchecked": unchecked}
+        found = measure_by_compiling(frozen, arch, target)
+    else:
+        unchecked.insert(0, "compiling, which needs libtpu (pip install 'jax[tpu]', on Linux on x86-64)")
+        found = measure(frozen, arch, target, compiling=False)
+    time = None if found["fits"] is False else least_time(frozen, arch, target, prompt, response)
+    return found | {"time": time, "unchecked": unchecked}
+
+
+def _length(name: str, given: int | None, limit: int) -> int:
+    if given is not None and not (isinstance(given, numbers.Real) and 1 <= given <= limit):
+        raise UserError(f"{name}={given!r} must be a number from 1 to the sampler's limit, {limit}")
+    return int(given or -(-limit // 4))
 
 
 def _architecture(name: str) -> Architecture:

@@ -15,8 +15,8 @@ from tdgrok.config import Config, flatten
 from tdgrok.config_dicts import with_values
 from tdgrok.data.dialects import gold_fails
 from tdgrok.data.splits import Data, split_data
-from tdgrok.engine.decode import Sampling
 from tdgrok.engine.engine import Engine
+from tdgrok.engine.sampling import Sampling
 from tdgrok.errors import UserError
 from tdgrok.model.architecture import Architecture, read_architecture
 from tdgrok.model.attention import choose_kernel
@@ -29,7 +29,7 @@ from tdgrok.model.transformer import Decoder, Params
 from tdgrok.model.weights import Tensors, load_weights, weight_files
 from tdgrok.run.hosts.process_group import ProcessGroup, process_group
 from tdgrok.run.inputs import read_data, read_tokenizer
-from tdgrok.run.memory import check_programs, check_sizes
+from tdgrok.run.memory import check_programs, check_shapes, check_sizes, sampling_limit, with_cache
 from tdgrok.run.process import cache_programs
 from tdgrok.run.storage.fingerprint import fingerprint
 from tdgrok.run.storage.workdir import BASE_WEIGHTS, Paths, Workdir
@@ -58,18 +58,18 @@ def training_sampling(config: Config, mesh: Mesh, tokenizer: Tokenizer | None) -
         end_tokens=tokenizer.end_ids if tokenizer else (0,),
         stop_strings=tokenizer.stop_strings if tokenizer else None,
         **{key: getattr(options, key) for key in ("temperature", "top_k", "top_p", "slots", "stages")},
+        cache_tokens=options.cache_tokens,
+        cache_dtype=options.cache_dtype,
     )
 
 
 def evaluation_sampling(config: Config, mesh: Mesh, tokenizer: Tokenizer | None, problems: int) -> Sampling:
     """How an evaluation samples, for sets of at most `problems` problems.
 
-    A batch has about as many rollouts as a training step. If responses may be longer than in training, fewer
-    are decoded at once, so that the KV cache is no larger.
+    A batch has about as many rollouts as a training step.
     """
     options, sampler = config.eval, config.sampler
     rollouts = config.grpo.prompts_per_step * config.grpo.group_size
-    fewer = sampler.slots * sampler.max_new_tokens // config.eval_new_tokens
     return dataclasses.replace(
         training_sampling(config, mesh, tokenizer),
         name="evaluate",
@@ -77,7 +77,6 @@ def evaluation_sampling(config: Config, mesh: Mesh, tokenizer: Tokenizer | None,
         group_size=options.samples,
         max_prompt_tokens=sampler.max_prompt_tokens,
         max_new_tokens=config.eval_new_tokens,
-        slots=min(sampler.slots, max(fewer, 1)),
         **{key: getattr(options, key) for key in ("temperature", "top_k", "top_p")},
     )
 
@@ -100,7 +99,7 @@ class Setup:
     Attributes:
       described: The folder of the model's config and tokenizer.
       sources: All usable problems of each source in `data.eval`.
-      sampling: How a training step samples.
+      memory: The bytes that a device may hold while it samples.
       resolved: What the keys that may be `auto` came to. A run records them, and keeps them on a resume.
     """
 
@@ -113,14 +112,16 @@ class Setup:
                 "the workdir, and to compare or decompose from it, export it and set model.name to the export"
             )
         self.config, self.grader, self._run = config, Grader(config.verify), run
+        self._training = training
         roots, self.sources = ({}, {}) if data else read_data(config, training=training)
         cache_programs()
         mesh, options = make_mesh(config.mesh), config.model
+        self.memory = sampling_limit()
         self.described = locate(options.name)
         arch = read_architecture(read_json(self.described / "config.json"), options.name)
         self.tokenizer = read_tokenizer(config, self.described)
         self.model = make_model(config, arch, mesh, self.tokenizer.size)
-        check_sizes(config, self.model, training=training)
+        self._check_sizes()
         self.data = data or split_data(config, roots, self.sources, self.tokenizer.count)
         self._warn_of_data(training=training, fresh=not data)
 
@@ -129,7 +130,7 @@ class Setup:
         untied = arch.tied and options.untie != "no" and (options.untie == "yes" or self._has_own_head())
         if untied:
             self.model = make_model(config, dataclasses.replace(arch, tied=False), mesh, self.tokenizer.size)
-            check_sizes(config, self.model, training=training)
+            self._check_sizes()
         self.resolved = {"model.dtype": self.model.dtype, "model.untie": "yes" if untied else "no"}
         model = self.model
 
@@ -137,7 +138,6 @@ class Setup:
             check_programs(config, model, {sampling.name: program}, training=training)
 
         self.engine = Engine(model, self.tokenizer, check, _synchronise)
-        self.sampling = training_sampling(config, mesh, self.tokenizer)
 
     @classmethod
     def for_sampling(cls, config: Config) -> "Setup":
@@ -183,10 +183,26 @@ class Setup:
         lora = self.model.lora
         return join(trained, split(self.base_weights(), lora)[1]) if lora.rank else trained
 
+    @functools.cached_property
+    def sampling(self) -> Sampling:
+        """How a training step samples."""
+        return self._with_cache(training_sampling(self.config, self.model.mesh, self.tokenizer))
+
     def evaluation_sampling(self, config: Config | None = None, problems: int = 0) -> Sampling:
         """How evaluation samples: by default under this config's `eval` keys, and for its largest set."""
         problems = problems or max(map(len, self.data.benchmarks.values()))
-        return evaluation_sampling(config or self.config, self.model.mesh, self.tokenizer, problems)
+        return self._with_cache(
+            evaluation_sampling(config or self.config, self.model.mesh, self.tokenizer, problems)
+        )
+
+    def _with_cache(self, sampling: Sampling) -> Sampling:
+        return with_cache(self.config, self.model, sampling, self.memory, training=self._training)
+
+    def _check_sizes(self) -> None:
+        check_shapes(self.config, self.model)
+        shared = self.config, self.model.mesh, None
+        least = training_sampling(*shared) if self._training else evaluation_sampling(*shared, 1)
+        check_sizes(self.config, self.model, self._with_cache(least), training=self._training)
 
     def _has_own_head(self) -> bool:
         with Tensors(self.base_folder) as tensors:
@@ -245,6 +261,7 @@ def agreed_setup(
         )
     if hosts.size > 1:
         _agree_on_files(hosts, setup)
+        setup.memory = min(hosts.gather(setup.memory))  # It sizes the cache, and all must run one program.
     return setup
 
 

@@ -1,7 +1,7 @@
-"""Cloud TPU slices by name, and the memory that a config needs on one: from its shapes, or by compiling it.
+"""Cloud TPU slices by name, and the memory and the time that a config needs on one.
 
-Compiling loads libtpu, which reads its settings only once, as it loads. So `measure_by_compiling` runs this
-module as a process of its own.
+Memory comes from shapes, or from compiling. That loads libtpu, which reads its settings only once.
+So `measure_by_compiling` runs this module as a process of its own.
 """
 
 import dataclasses
@@ -16,7 +16,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import cloudpickle
 import jax
@@ -25,12 +25,14 @@ from jax.sharding import AbstractMesh
 
 from tdgrok.config import Config, MeshConfig
 from tdgrok.engine.decode import compile_sampler
+from tdgrok.engine.sampling import Sampling, paging_for
 from tdgrok.errors import UserError, first_line, suggest
 from tdgrok.model.architecture import Architecture
-from tdgrok.model.sharding import ROW_AXES, make_mesh
+from tdgrok.model.hardware import Peaks, peaks_of
+from tdgrok.model.sharding import ROW_AXES, data_shards, make_mesh
 from tdgrok.model.transformer import Decoder
 from tdgrok.rl.learner import lower_programs
-from tdgrok.run import memory, setup
+from tdgrok.run import memory, setup, step_time
 
 # Without these, libtpu asks the cloud's metadata server where it runs, and reports its uptime.
 OFFLINE = {
@@ -90,6 +92,10 @@ class Slice(NamedTuple):
     def chips(self) -> int:
         return math.prod(map(int, self.topology.partition(":")[2].split("x")))
 
+    @property
+    def peaks(self) -> Peaks:
+        return cast(Peaks, peaks_of(f"TPU {self.topology}"))
+
 
 def find_slice(name: str) -> Slice:
     """The slice of a gcloud accelerator type. `v5e` may stand for `v5litepod`."""
@@ -122,29 +128,26 @@ def devices_of(target: Slice) -> Sequence[Any]:
 
 def measure(config: Config, arch: Architecture, target: Slice, *, compiling: bool) -> dict[str, Any]:
     """The figures that `preflight` returns. Without `compiling`, each program's is a lower bound."""
-    fsdp, tensor = config.mesh.fsdp, config.mesh.tensor
-    data, rest = divmod(target.chips, fsdp * tensor)
-    if rest:
-        raise UserError(
-            f"mesh.fsdp={fsdp} x mesh.tensor={tensor} must divide the {target.chips} chips of {target.name}"
-        )
-    mesh = AbstractMesh((data, fsdp, tensor), (*ROW_AXES, "tensor"))
+    mesh = abstract_mesh(config, target)
     if compiling:  # Most vocabularies have padding to mask.
         model = setup.make_model(config, arch, make_mesh(config.mesh, devices_of(target)), arch.vocab - 1)
     else:
-        model = _as_on_a_tpu(config, arch)
+        model = as_on_a_tpu(config, arch)
     memory.check_shapes(config, model)
-    needs = {name: int(need) for name, need in memory.least_bytes(config, model, mesh=mesh).items()}
-    state, limit = needs["state"], _USABLE * target.bytes
+    training, evaluation = samplings(config, model, mesh, target)
+    needs = memory.least_bytes(config, model, evaluation, mesh=mesh)
+    needs = {"state": 0, "sample": 0} | needs | memory.least_bytes(config, model, training, mesh=mesh)
+    state, limit = int(needs["state"]), _USABLE * target.bytes
     # If even the lower bounds do not fit, the minutes of compiling are spared.
     if compiled := compiling and max(needs.values()) <= limit:
         print(f"compiling for {target.name}, which can take minutes", file=sys.stderr)
-        programs = _programs(config, model)
+        programs = _programs(config, model, training, evaluation)
         with ThreadPoolExecutor() as threads:
             needs = dict(
                 zip(programs, threads.map(lambda x: _need(x, state, target), programs.values()), strict=True)
             )
     over = [name for name, need in needs.items() if need > limit]
+    paging = paging_for(model, training, data_shards(mesh))
     return {
         "tpu": target.name,
         "chips": mesh.size,
@@ -152,7 +155,8 @@ def measure(config: Config, arch: Architecture, target: Slice, *, compiling: boo
         "attention": model.kernel,
         "hbm": target.bytes,
         "state": state,
-        "programs": {name: need for name, need in needs.items() if name != "state"},
+        "programs": {name: int(need) for name, need in needs.items() if name != "state"},
+        "cache_tokens": paging.pages * paging.page,
         "compiled": compiled,
         "fits": False if over else compiled or None,
         "advice": memory.too_large(config, over[0], needs[over[0]], limit) if over else "",
@@ -181,7 +185,40 @@ def measure_by_compiling(config: Config, arch: Architecture, target: Slice) -> d
     return outcome
 
 
-def _as_on_a_tpu(config: Config, arch: Architecture) -> Decoder:
+def samplings(config: Config, model: Decoder, mesh: Any, target: Slice) -> list[Sampling]:
+    """How training and evaluation sample on the slice."""
+    both = (
+        setup.training_sampling(config, mesh, None),
+        setup.evaluation_sampling(config, mesh, None, sys.maxsize),
+    )
+    return [
+        memory.with_cache(config, model, x, memory.ACCELERATOR_SHARE * target.bytes, mesh=mesh) for x in both
+    ]
+
+
+def least_time(
+    config: Config, arch: Architecture, target: Slice, prompt: int, response: int
+) -> dict[str, Any]:
+    """`step_time.least_seconds` for prompts of one length, and responses of a mean length."""
+    model, mesh = as_on_a_tpu(config, arch), abstract_mesh(config, target)
+    sampling = samplings(config, model, mesh, target)[0]
+    lengths = step_time.lognormal_lengths(response, sampling)
+    least = step_time.least_seconds(config, model, sampling, data_shards(mesh), target.peaks, prompt, lengths)
+    return least | {"prompt_tokens": prompt, "response_tokens": round(lengths.mean())}
+
+
+def abstract_mesh(config: Config, target: Slice) -> Any:
+    """The slice's mesh, without devices."""
+    fsdp, tensor = config.mesh.fsdp, config.mesh.tensor
+    data, rest = divmod(target.chips, fsdp * tensor)
+    if rest:
+        raise UserError(
+            f"mesh.fsdp={fsdp} x mesh.tensor={tensor} must divide the {target.chips} chips of {target.name}"
+        )
+    return AbstractMesh((data, fsdp, tensor), (*ROW_AXES, "tensor"))
+
+
+def as_on_a_tpu(config: Config, arch: Architecture) -> Decoder:
     """A model on one CPU, for its shapes, with what `auto` comes to on a TPU."""
     chosen = {"dtype": "bfloat16", "attention": "splash"}
     changes: dict[str, Any] = {key: x for key, x in chosen.items() if getattr(config.model, key) == "auto"}
@@ -189,10 +226,10 @@ def _as_on_a_tpu(config: Config, arch: Architecture) -> Decoder:
     return setup.make_model(config, arch, make_mesh(MeshConfig(), jax.devices("cpu")[:1]), arch.vocab)
 
 
-def _programs(config: Config, model: Decoder) -> dict[str, Callable[[], jax.stages.Compiled]]:
+def _programs(
+    config: Config, model: Decoder, training: Sampling, evaluation: Sampling
+) -> dict[str, Callable[[], jax.stages.Compiled]]:
     """For each program of a run, a function that compiles it."""
-    training = setup.training_sampling(config, model.mesh, None)
-    evaluation = setup.evaluation_sampling(config, model.mesh, None, sys.maxsize)
     lowered = lower_programs(model, config)[1]
     return {
         "sample": lambda: compile_sampler(model, training),

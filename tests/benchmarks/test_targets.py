@@ -10,13 +10,17 @@ RESULTS = {
     "w2/tdgrok": {"step": 20, "padding/decode": 0.25, "padding/train": 0},
     "w2/trl": {"step": 100},
     "w2/tunix": {"step": 150},
+    "w3/tdgrok": {"rollout": 10, "padding/cache": 0.2},
+    "w3/released": {"rollout": 30},
+    "gsm8k/tdgrok": {"step": 10},
+    "gsm8k/released": {"step": 14},
 }
 
 
 def test_each_ratio_is_to_the_peer_that_is_best_at_it():
     found = targets(ratios(RESULTS, {"step": 4}))
-    assert [x["value"] for x in found] == [4, 1.25, 0.6, 0.25, 5, 0.75, 1]
-    assert [x["met"] for x in found] == [True, True, False, True, True, False, True]
+    assert [x["value"] for x in found] == [4, 1.25, 0.6, 0.25, 5, 0.75, 1, 1.25, 3, 1.4]
+    assert [x["met"] for x in found] == [True, True, False, True, True, False, True, False, True, False]
 
 
 def test_a_missing_peer_is_not_beaten():

@@ -5,8 +5,8 @@ import jax
 import numpy as np
 import pytest
 
-from tdgrok.engine import decode
-from tdgrok.engine.decode import Sampling, compile_sampler
+from tdgrok.engine.decode import compile_sampler, program_input
+from tdgrok.engine.sampling import Sampling
 from tdgrok.model.stop_strings import stop_table
 from tests import tiny
 
@@ -21,10 +21,13 @@ PARAMS = tiny.weights(MODEL)
 compiled = functools.cache(compile_sampler)
 
 
-def sample(posed=PROMPTS, stream=(0, 0, 1), model=MODEL, params=PARAMS, draws=(), **changes):
+def run(posed=PROMPTS, stream=(0, 0, 1), model=MODEL, params=PARAMS, draws=(), **changes):
     sampling = dataclasses.replace(SAMPLING, **changes)
-    packed = tiny.padded(posed, sampling.prompts, sampling.max_prompt_tokens, stream, draws)
-    return jax.device_get(compiled(model, sampling)(params, packed)[0])
+    return tiny.sampled(compiled(model, sampling), model, sampling, params, posed, stream, draws)
+
+
+def sample(*arguments, **changes):
+    return run(*arguments, **changes)[0]
 
 
 def responses(out, prompts=PROMPTS):
@@ -74,16 +77,14 @@ def test_a_response_ends_on_any_end_token_and_keeps_it_even_if_it_is_the_padding
     "changes",
     [
         {"slots": 5},
-        {"slots": 1},
-        {"max_prompt_tokens": 13},
+        {"cache_tokens": 1},
         {"max_prompt_tokens": 600},
         {"prompts": 3},
-        {"stages": 4},
         {"slots": 7, "stages": 3},
         {"slots": 3, "stages": 2, "max_prompt_tokens": 200},
     ],
 )
-def test_rollouts_do_not_depend_on_slots_or_padding(changes):
+def test_rollouts_do_not_depend_on_slots_pages_or_padding(changes):
     tiny.assert_close([x[:3] for x in sample(**changes)], [x[:3] for x in sample()], 1e-4)
 
 
@@ -120,32 +121,26 @@ def test_padded_vocabulary_rows_are_never_sampled_and_the_trainer_masks_them_too
     assert np.isfinite(gradient["lm_head"]).all() and (gradient["lm_head"][300:] == 0).all()
 
 
-def test_decoding_stops_when_all_are_done(monkeypatch):
-    steps, step = [], decode._step
-
-    def counted(*arguments):
-        jax.debug.callback(lambda: steps.append(1))
-        return step(*arguments)
-
-    monkeypatch.setattr(decode, "_step", counted)
-    out = sample(max_new_tokens=200, end_tokens=tuple(range(16)))
-    jax.effects_barrier()
-    assert len(steps) == out.length.max() < 50
+def test_decoding_stops_when_all_are_done():
+    out, work = run(max_new_tokens=200, end_tokens=tuple(range(16)))
+    assert work.turns.sum() == out.length.max() < 50
 
 
 def test_a_prompts_keys_and_values_are_held_once_for_its_group():
     def memory(group_size):
         model = tiny.model(tiny.arch(layers=8, head_dim=64), scan=True)
-        sampling = Sampling(1, group_size, max_prompt_tokens=129, max_new_tokens=2, end_tokens=(0,))
+        sampling = Sampling(1, group_size, max_prompt_tokens=1025, max_new_tokens=2, end_tokens=(0,))
         return compile_sampler(model, sampling).memory_analysis().temp_size_in_bytes
 
-    one_layer_of_one_prompt = 2 * 2 * 128 * 64 * 4
+    one_layer_of_one_prompt = 2 * 2 * 1024 * 64 * 4
     assert memory(65) - memory(1) < 64 * one_layer_of_one_prompt / 2
 
 
 def test_another_shape_is_refused_rather_than_compiled():
     with pytest.raises(TypeError, match="compiled"):
-        compiled(MODEL, SAMPLING)(PARAMS, tiny.padded(PROMPTS, 4, 9))
+        compiled(MODEL, SAMPLING)(
+            PARAMS, program_input(MODEL, dataclasses.replace(SAMPLING, max_prompt_tokens=9))
+        )
 
 
 def test_a_turn_costs_no_more_for_the_prompts_that_wait():
@@ -155,26 +150,47 @@ def test_a_turn_costs_no_more_for_the_prompts_that_wait():
     assert flops(160) - flops(16) < 144 * 8 * 2 * 4 * 4 * 8 * 64 / 2  # Half of their rollouts' attention.
 
 
-@pytest.mark.parametrize("padded", [2, 4])
-def test_caches_of_several_blocks_give_the_plain_log_probs_as_the_ring_wraps(padded):
-    prompts = [np.random.default_rng(0).integers(32, size=140).tolist(), [4, 9]]
-    sizes = {"prompts": padded, "max_prompt_tokens": 200, "max_new_tokens": 150, "slots": 3, "stages": 3}
-    out = sample(prompts, **sizes, end_tokens=(6,), temperature=1.0)
-    assert out.length.min() < 64 < out.length.max() and out.length.sum() > 2.5 * 192
-    for prompt, response, log_probs in responses(out, prompts):
+LONG = {"max_prompt_tokens": 145, "max_new_tokens": 150, "end_tokens": (6,), "temperature": 1.0, "stages": 2}
+
+
+def long_prompts(common):
+    """Their entries end at the end of a page, just after one, and inside one."""
+    rng = np.random.default_rng(0)
+    start = rng.integers(32, size=common).tolist()
+    return [start + rng.integers(32, size=size - common).tolist() for size in (145, 50, 41)]
+
+
+@pytest.mark.parametrize("common", [0, 37])
+def test_rollouts_that_are_put_back_have_the_plain_log_probs_and_the_same_tokens(common):
+    prompts = long_prompts(common)
+    (roomy, _), (tight, _) = both = [run(prompts, prompts=3, **LONG, cache_tokens=x) for x in (0, 1)]
+    assert roomy.length.min() < 32 and roomy.length.max() == 150
+    assert both[1][1].turns.sum() > both[0][1].turns.sum()
+    tiny.assert_close(tight, roomy, 1e-4)
+    for prompt, response, log_probs in responses(tight, prompts):
         tiny.assert_close(log_probs, tiny.plain_log_probs(MODEL, PARAMS, prompt, response, length=300), 1e-4)
 
 
-def test_stages_decode_fewer_idle_slots_and_need_no_second_cache():
-    def decoded(stages):
-        sampling = dataclasses.replace(SAMPLING, stages=stages)
-        turns = compiled(MODEL, sampling)(PARAMS, tiny.padded(PROMPTS, 4, 8, (0, 0, 1)))[1]
-        return np.dot(turns, sampling.stage_slots(1))
+def test_stages_decode_fewer_idle_slots():
+    out, work = run(stages=4)
+    assert out.length.sum() <= np.dot(work.turns, [24, 12, 6, 3]) < 0.75 * 24 * out.length.max()
+    tiny.assert_close(out, sample(), 1e-4)
 
-    assert sample().length.sum() <= decoded(4) < 0.75 * decoded(1) == 0.75 * 24 * sample().length.max()
-    model, cache = tiny.model(tiny.arch(layers=8), scan=True), 2 * 8 * 16 * 2 * 4096 * 8 * 4
-    program = compile_sampler(model, Sampling(2, 8, 4, 4096, end_tokens=(0,), stages=2))
-    assert cache < program.memory_analysis().temp_size_in_bytes < 1.3 * cache
+
+@pytest.mark.parametrize(
+    "scan, dtype, cache_dtype, size", [(False, "float32", "model", 4), (True, "bfloat16", "float8", 1)]
+)
+def test_the_pool_is_never_copied(scan, dtype, cache_dtype, size):
+    model, pool = tiny.model(tiny.arch(head_dim=64), scan=scan, dtype=dtype), 2 * 2 * 2 * 64 * 30_000 * size
+    sampling = Sampling(2, 8, 40, 4096, (0,), stages=2, cache_tokens=30_000, cache_dtype=cache_dtype)
+    assert pool <= compile_sampler(model, sampling).memory_analysis().temp_size_in_bytes < 1.2 * pool
+
+
+def test_an_8_bit_cache_gives_log_probs_near_the_plain_ones_even_past_its_range():
+    for prompt, response, log_probs in responses(sample(cache_dtype="float8")):
+        assert 0 < abs(log_probs - tiny.plain_log_probs(MODEL, PARAMS, prompt, response, 0.7)).mean() < 0.2
+    large = jax.tree.map_with_path(lambda path, x: x * 1e4 if "v_proj" in str(path) else x, PARAMS)
+    assert np.isfinite(sample(params=large, cache_dtype="float8").log_probs).all()
 
 
 @pytest.mark.parametrize("changes", [{}, {"slots": 3, "stages": 2}])

@@ -4,8 +4,8 @@ import pytest
 
 from tdgrok.config import PromptConfig
 from tdgrok.engine.batch import TokenBatch
-from tdgrok.engine.decode import Sampling
 from tdgrok.engine.engine import Engine
+from tdgrok.engine.sampling import Sampling
 from tdgrok.model.tokenizer import Tokenizer
 from tdgrok.seeds import Key, Purpose
 from tests import tiny

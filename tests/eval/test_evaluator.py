@@ -5,7 +5,7 @@ import pytest
 
 from tdgrok.data.problem import Problem
 from tdgrok.data.splits import Data
-from tdgrok.engine.decode import Rollouts
+from tdgrok.engine.decode import Rollouts, Work
 from tdgrok.eval.evaluator import run_metrics
 from tdgrok.run.setup import Setup
 from tests import tiny
@@ -23,7 +23,10 @@ def evaluate(tmp_path_factory):
     setup = Setup.for_sampling(tiny.config(model__name=str(folder), model__untie="no", **values))
     said = tiny.rollouts([[]] * 2, [[[*setup.tokenizer.ids("A"), 257], setup.tokenizer.ids("7")]] * 2)
     out = Rollouts(said.tokens, said.log_probs, said.lengths, np.array([[True, False]] * 2))
-    setup.engine.compile = lambda shape: lambda *inputs: (out, np.ones(len(shape.stage_slots(1)), int))
+    out = Rollouts(*(x.reshape(1, 4, *x.shape[2:]) for x in out))
+    setup.engine.compile = lambda shape: (
+        lambda *inputs: (out, Work(np.ones(len(shape.stage_slots(1)), int), 0))
+    )
 
     def evaluate(**benchmarks):
         setup.data = Data([], [], [], benchmarks, {})

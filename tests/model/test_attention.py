@@ -9,7 +9,7 @@ import pytest
 from tdgrok import UserError
 from tdgrok.model import attention, blockwise
 from tdgrok.model.attention import LAYOUTS, choose_kernel
-from tdgrok.model.layout import Layout
+from tdgrok.model.layout import COMMON, NO_SEGMENT, Layout
 from tests import tiny
 
 KERNELS = {
@@ -19,13 +19,14 @@ KERNELS = {
 }
 
 
-def packed(layout, length=401, seed=0):
+def packed(layout, length=401, common=0):
     """Groups whose prompts and responses start and end inside blocks."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     prompts = [rng.integers(32, size=size).tolist() for size in (150, 1, 20)]
     groups = [[rng.integers(32, size=rng.integers(1, 140)).tolist() for _ in range(2)] for _ in prompts]
+    prompts = [[x % 7 for x in range(common)] + prompt for prompt in prompts]
     count = {Layout.SHARED: 3, Layout.REPEATED: 4, Layout.ALONE: 6}[layout]
-    (batch,) = tiny.packed(tiny.rollouts(prompts, groups), tiny.rows(count, length, layout))
+    (batch,) = tiny.packed(tiny.rollouts(prompts, groups), tiny.rows(count, length + common, layout))
     return batch, prompts, groups
 
 
@@ -37,16 +38,15 @@ def inputs(batch, dtype, dim=64):
 
 def plain(queries, keys, values, segment, parent):
     key = segment[:, None]
-    visible = ((key == segment[..., None]) | ((key == parent[..., None]) & (key >= 0))) & np.tri(
-        key.size // len(key), dtype=bool
-    )
-    return tiny.PlainAttention(visible)(queries, (keys, values))
+    related = (key == segment[..., None]) | ((key == parent[..., None]) & (key >= 0)) | (key == COMMON)
+    visible = related & np.tri(key.size // len(key), dtype=bool)
+    return tiny.PlainAttention(visible)(queries, (keys, values))[0]
 
 
 def output_and_gradients(kernel, batch, dtype):
     def total(*arrays):
         mixed = kernel(*arrays, batch.segment, batch.parent).astype(jnp.float32)
-        real = jnp.where((batch.segment >= 0)[..., None, None, None], mixed, 0)
+        real = jnp.where((batch.segment != NO_SEGMENT)[..., None, None, None], mixed, 0)
         return jnp.sin(real).sum(), real
 
     found = jax.jit(jax.grad(total, (0, 1, 2), has_aux=True))(*inputs(batch, dtype))
@@ -63,14 +63,54 @@ def test_each_kernel_gives_the_output_and_gradients_of_plain_attention(name, dty
     tiny.assert_close(got, wanted, tolerance)
 
 
+@pytest.mark.parametrize("common", [40, 300])
+def test_a_common_start_gets_the_output_and_gradients_of_plain_attention(common):
+    batch = packed(Layout.SHARED, common=common)[0]
+    assert (batch.segment == COMMON).sum(axis=1).tolist() == [common, common, 0]
+    tiny.assert_close(
+        *(output_and_gradients(x, batch, "float32") for x in (blockwise.blockwise, plain)), 1e-4
+    )
+
+
+def test_on_a_gpu_cudnn_gives_the_output_and_gradients_of_plain_attention():
+    kernel = attention.causal if jax.default_backend() == "gpu" else KERNELS["cudnn"]
+    batch = packed(Layout.ALONE)[0]
+    tiny.assert_close(*(output_and_gradients(x, batch, "bfloat16") for x in (kernel, plain)), 0.06)
+
+
+def test_splash_visits_no_block_of_other_rollouts_or_of_padding():
+    """What it must not read is NaN, which a visit would spread even under a weight of 0."""
+    segment = np.repeat([0, 1, 2, NO_SEGMENT], [128, 300, 84, 256])[None]
+    batch = types.SimpleNamespace(tokens=segment, segment=segment, parent=np.full_like(segment, NO_SEGMENT))
+    spoilt = np.where((segment == 0) | (segment == NO_SEGMENT), np.nan, 0)
+
+    def kernel(queries, keys, values, *marks):
+        return KERNELS["splash"](
+            queries + spoilt[..., None, None, None], keys, values + spoilt[:, None, :, None], *marks
+        )
+
+    ((queries, keys, _), out), ((*wanted, _), whole) = (
+        output_and_gradients(x, batch, "float32") for x in (kernel, plain)
+    )
+    kept = slice(128, 512)
+    tiny.assert_close(
+        (out[:, kept], queries[:, kept], keys[:, :, kept]),
+        (whole[:, kept], wanted[0][:, kept], wanted[1][:, :, kept]),
+        1e-4,
+    )
+
+
 @pytest.mark.parametrize("name", KERNELS)
 def test_each_layout_gives_the_plain_models_log_probs(name, monkeypatch):
     monkeypatch.setattr(attention, "causal", KERNELS["cudnn"])
-    model, (batch, prompts, groups) = tiny.model(kernel=name, scan=True, remat=True), packed(LAYOUTS[name])
+    model, (batch, prompts, groups) = (
+        tiny.model(kernel=name, scan=True, remat=True),
+        packed(LAYOUTS[name], common=9),
+    )
     params = tiny.weights(model)
     got = jax.jit(functools.partial(tiny.log_probs, model, temperature=1.0, chunk=64))(params, batch)
     wanted = [
-        tiny.plain_log_probs(model, params, prompt, response, length=300)
+        tiny.plain_log_probs(model, params, prompt, response, length=310)
         for prompt, group in zip(prompts, groups, strict=True)
         for response in group
     ]

@@ -13,7 +13,8 @@ import optax
 import pytest
 
 from tdgrok.config import LoraConfig, MeshConfig
-from tdgrok.engine.decode import Sampling, compile_sampler
+from tdgrok.engine.decode import compile_sampler
+from tdgrok.engine.sampling import Sampling
 from tdgrok.model.sharding import make_mesh
 from tdgrok.model.weights import load_weights
 from tdgrok.rl.learner import Learner
@@ -25,13 +26,14 @@ ARCH = tiny.arch(heads=8, kv_heads=8)
 MESHES = {"data": (1, 1), "fsdp": (8, 1), "tensor": (1, 8), "mixed": (2, 2)}
 
 
-def one_step(mesh, folder, **options):
-    sizes = {"sampler__max_prompt_tokens": 4, "sampler__max_new_tokens": 6, "grpo__row_tokens": 16}
+def one_step(mesh, folder, cache_tokens=1, **options):
+    sizes = {"sampler__max_prompt_tokens": 4, "sampler__max_new_tokens": 40, "grpo__row_tokens": 64}
     config, model = tiny.config(**sizes, grpo__kl=0.1, grpo__row_lengths=1), tiny.model(ARCH, mesh, **options)
     learner = Learner(model, config)
     learner.start(load_weights(model, folder))
-    sample = compile_sampler(model, Sampling(8, 3, 4, 6, end_tokens=(0, 1, 2), slots=4, stages=2))
-    out = jax.device_get(sample(learner.policy, tiny.padded(PROMPTS, 8, 4))[0])
+    sampling = Sampling(8, 3, 4, 40, end_tokens=(6,), slots=6, stages=2, cache_tokens=cache_tokens)
+    sample = compile_sampler(model, sampling)
+    out, work = tiny.sampled(sample, model, sampling, learner.policy, PROMPTS)
     advantage = np.linspace(-1, 2, 15).reshape(5, 3)
     metrics = learner.update(tiny.packed(tiny.generated(PROMPTS, out), learner.rows, advantage, 0.01))
     gradient = optax.tree.get(learner.state.optimiser, "mu")  # A tenth of it.
@@ -40,6 +42,7 @@ def one_step(mesh, folder, **options):
     ]
     return {
         "values": (out, metrics, jax.device_get(gradient)),
+        "turns": work.turns.sum(),
         "shards": {x.addressable_shards[0].data.shape for x in tables},
         "gathered": tiny.gathered(sample),
         "branches": sum(x.as_text().count(" conditional(") for x in (sample, *learner.programs.values())),
@@ -49,7 +52,7 @@ def one_step(mesh, folder, **options):
 def measure(path):
     with tempfile.TemporaryDirectory() as name:
         folder, one = tiny.write_weights(Path(name), ARCH), make_mesh(MeshConfig(), jax.devices()[:1])
-        found = {"one": one_step(one, folder, scan=True, remat=True)}
+        found = {"one": one_step(one, folder, cache_tokens=0, scan=True, remat=True)}
         for kind, sizes in MESHES.items():
             found[kind] = one_step(make_mesh(MeshConfig(*sizes)), folder, scan=True, remat=True)
         for kind, mesh in [("lora one", one), ("lora mixed", make_mesh(MeshConfig(2, 2)))]:
@@ -77,6 +80,11 @@ def found(tmp_path_factory):
 def test_eight_devices_give_the_rollouts_loss_and_gradient_of_one(found, kind, alone):
     assert found[alone]["values"][1]["grad_norm"] > 0.1
     tiny.assert_close(found[kind]["values"], found[alone]["values"])
+
+
+def test_each_mesh_had_a_pool_so_small_that_rollouts_were_put_back(found):
+    # With room for all, one device takes turns in its slots, and a shard of eight decodes its group at once.
+    assert found["tensor"]["turns"] > found["one"]["turns"] and found["data"]["turns"] > 40
 
 
 def test_weights_optimiser_state_and_reference_are_split_alike(found):

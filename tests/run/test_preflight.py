@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 
 import jax
+import numpy as np
 import optax
 import pytest
 
@@ -16,8 +17,9 @@ from tdgrok.cli import main
 from tdgrok.config import MeshConfig
 from tdgrok.data.catalogue import BENCHMARKS
 from tdgrok.model.architecture import PUBLISHED, read_architecture
+from tdgrok.model.hardware import Peaks
 from tdgrok.model.sharding import make_mesh
-from tdgrok.run import setup, tpu
+from tdgrok.run import setup, step_time, tpu
 from tdgrok.run.tpu import find_slice
 from tests import tiny
 
@@ -65,13 +67,39 @@ def test_without_libtpu_memory_is_counted_from_shapes_and_no_fit_is_promised(nam
     assert "jax[tpu]" in result["unchecked"][0] and "(deepscaler, aime24" in result["unchecked"][1]
 
 
+def test_the_cache_takes_the_memory_that_is_free_and_8_bits_hold_twice_the_tokens():
+    wide, narrow = (
+        tdgrok.preflight(
+            tiny.config_dict("qwen3_1b7_math", model__dtype="auto", sampler__cache_dtype=x), "v6e-16"
+        )
+        for x in ("model", "float8")
+    )
+    assert 0.85 < wide["programs"]["sample"] / wide["hbm"] < 0.9
+    assert narrow["cache_tokens"] == pytest.approx(2 * wide["cache_tokens"], abs=256)
+    assert narrow["time"]["cache"] == pytest.approx(wide["time"]["cache"] / 2)
+
+
+def test_a_steps_least_time_worked_by_hand():
+    model = tiny.model(tiny.arch(head_dim=128), dtype="bfloat16", kernel="splash")
+    sampling, lengths = setup.Sampling(1, 2, 513, 4, (0,)), np.array([[4, 2]])
+    found = step_time.least_seconds(tiny.config(), model, sampling, 1, Peaks(1e6, 1e3), 511, lengths)
+    weights = 2 * 16 * (12 * 128 + 3 * 24) + 32 * 16
+    # Two tokens of each response fit in a block of 512 entries, and the longer one's other two need two.
+    assert found["cache"] == pytest.approx((4 + 2 * 2) * 512 * (2 * 2 * 2 * 128 * 2) / 1e3)
+    assert (found["weights"], found["turns"], found["again"]) == pytest.approx((4 * 2 * weights / 1e3, 4, 0))
+    forward = 2 * weights * 517 + 4 * 2 * 4 * 128 * 517**2 / 2
+    assert found["update"] == pytest.approx(3 * forward / 1e6, rel=0.01)
+
+
 def test_without_libtpu_the_command_passes_a_sound_config_and_refuses_a_hopeless_one(capsys):
     command = ["preflight", "--strict", "--config=qwen3_8b_math", "--tpu=v5p-32"]
     assert main(command) == 0
     said = capsys.readouterr().out
     assert "were not compiled" in said and "Not checked: compiling" in said and "It fits." not in said
+    assert "It is bound by reading the KV cache." in said
     for flag, message in [
-        ("--tpu=v6e-16", "sampling needs at least"),
+        ("--config.sampler.cache_tokens=3000000", "sampling needs at least"),
+        ("--response-tokens=32001", "from 1 to the sampler's limit, 32000"),
         ("--config.mesh.fsdp=3", "must divide the 16 chips of v5p-32"),
         ("--config.model.attention=cudnn", "cudnn needs an NVIDIA GPU"),
     ]:
@@ -166,13 +194,12 @@ def test_the_published_shapes_have_the_published_number_of_weights(size, billion
 
 
 @pytest.mark.parametrize("name", ["qwen3_1b7_math", "qwen3_8b_math", "qwen3_1b7_medical", "qwen3_8b_medical"])
-def test_pod_configs_evaluate_as_the_field_does_in_no_larger_a_cache(name):
+def test_pod_configs_evaluate_as_the_field_does(name):
     config = tiny.config(name)
     sampling = setup.evaluation_sampling(config, make_mesh(MeshConfig()), None, 30)
     assert sampling == setup.Sampling(
         **vars(sampling) | {"temperature": 0.6, "top_p": 0.95, "top_k": 20, "max_new_tokens": 32_000}
     )
-    assert 0 < sampling.slots * 32_000 <= config.sampler.slots * config.sampler.max_new_tokens
     for source, _, split in (x.partition(":") for x in config.data.eval.split(",")):
         assert [*BENCHMARKS[source].splits] == ["test"] or split in {*BENCHMARKS[source].splits} - {"train"}
 
