@@ -34,7 +34,7 @@ def get_config() -> ConfigDict:
     config.sampler.temperature = 0.7
     config.grpo.prompts_per_step = 4
     config.grpo.group_size = 8
-    config.grpo.row_tokens = 512
+    config.grpo.row_tokens = 1024  # A row holds the examples once, for all of its groups.
     config.optimiser.learning_rate = 5e-6
 
     config.eval.problems = 64

@@ -37,7 +37,12 @@ def parse() -> argparse.Namespace:
     add("--only", nargs="+", choices=TRAINERS, default=TRAINERS, help="measure these, and keep other results")
     add("--workloads", nargs="+", choices=WORKLOADS, default=WORKLOADS, help="the same, for workloads")
     add("--resume", action="store_true", help="measure only what has no result yet")
-    add("--steps", type=int, default=3, help="warm steps of W1 and gsm8k, and of ours on W2")
+    add(
+        "--steps",
+        type=int,
+        default=3,
+        help="warm steps of W1, and of ours on W2; gsm8k takes 3 times as many",
+    )
     add("--slow-steps", type=int, default=1, help="warm steps of a peer on W2, of W3, and of --scaling")
     add("--scaling", action="store_true", help="measure how tdgrok's time and memory grow instead")
     add("--out", type=Path, help="by default runs/bench.json, or runs/bench-scaling.json")
@@ -67,7 +72,7 @@ def comparison(
     tasks: dict[str, Callable[[], Record]] = {}
     for name in options.workloads:
         if name in released.WORKLOADS:
-            steps = options.slow_steps if name == "w3" else options.steps
+            steps = options.slow_steps if name == "w3" else 3 * options.steps  # Its steps differ widely.
             for code in (x for x in options.only if x in released.CODES):
                 tasks[f"{name}/{code}"] = functools.partial(
                     released.measure, runner, options.data, name, code, steps

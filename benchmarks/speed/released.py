@@ -41,11 +41,12 @@ def measure(runner: Runner, data: Path, work: str, code: str, steps: int) -> Rec
             runner.call(["git", "archive", "-o", archive, RELEASED, "tdgrok", "configs"], f"{work}-archive")
             runner.call(["tar", "-xf", archive, "-C", name], f"{work}-archive")
         if work == "w3":
-            flags, keys = [], _w3(folder, code)
-        else:  # Under `grpo` both commits draw the same problems. Their curricula differ.
+            (folder / "plain.py").write_text("from tdgrok import load_config as get_config")
+            flags, keys = [f"--config={folder}/plain.py"], _w3(folder, code)
+        else:
             train = data.resolve() / "math" / "gsm8k" / "train.jsonl"
             flags, keys = ["--config=gsm8k"], {"model.name": runner.model, "data.train": train}
-        keys |= _LEAST | {"method": "grpo", "steps": steps}
+        keys |= _LEAST | {"steps": steps}
         flags += [f"--workdir={folder}/run", *(f"--config.{key}={x}" for key, x in keys.items())]
         environ = runner.environ("tdgrok") | {"PYTHONPATH": str(source), "TDGROK_CACHE": ""}
         runner.call([sys.executable, "-P", "-m", "tdgrok", "train", *flags], f"{work}-{code}", environ)
@@ -68,7 +69,7 @@ def _w3(folder: Path, code: str) -> Record:
     (folder / "problems.json").write_text(json.dumps([{"question": x, "answer": "1"} for x in questions]))
     keys = {"model.name": folder / "model", "data.train": folder / "problems.json", "sampler.stages": 5}
     keys |= {"sampler.max_prompt_tokens": _PROMPT, "sampler.max_new_tokens": _LIMIT}
-    keys |= {"grpo.prompts_per_step": _PROMPTS, "grpo.row_lengths": 1}
+    keys |= {"grpo.prompts_per_step": _PROMPTS, "grpo.row_lengths": 1, "method": "grpo"}
     if code == "released":
         return keys | {"sampler.slots": _SLOTS}
     return keys | {"sampler.cache_tokens": _SLOTS * _LIMIT + _PROMPTS * _PROMPT, "prompt.ask_for_form": False}

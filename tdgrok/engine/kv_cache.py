@@ -124,7 +124,11 @@ def copy_tails(paging: Paging, mesh: Mesh, cache: KVCache, slots: Slots) -> KVCa
         pool = jax.lax.while_loop(lambda state: state[1].min() < NOWHERE, one, (pool, slots.tail))[0]
         return cache._replace(keys=pool.keys.reshape(shape), values=pool.values.reshape(shape))
 
-    return _on_each_device(copy, mesh, (_CACHE, _ROWS), _CACHE)(cache, slots)
+    return (
+        cache
+        if paging.kernel == "xla"
+        else _on_each_device(copy, mesh, (_CACHE, _ROWS), _CACHE)(cache, slots)
+    )
 
 
 def _write(paging: Paging, cache: KVCache, new: KeysValues, place: Array, layer: Array) -> KVCache:

@@ -5,6 +5,8 @@ The kernels for TPUs and GPUs are those that ship in JAX. They read a prompt onc
 """
 
 import contextlib
+import functools
+import math
 from typing import Any
 
 import jax
@@ -21,7 +23,7 @@ Heads = Float[Array, "slot kv per dim"]
 
 _TABLE_CELLS = 2**16  # A TPU keeps the page tables in its scalar memory, of which these take a quarter.
 _SPLITS = 16  # A GPU's blocks of threads for one rollout and head, at most.
-_WINDOW = 4  # Slots that a CPU reads for at a time. Their pages then stay in a core's own cache.
+_VISIT = 8  # Own pages that a CPU reads at a time: enough to pay for a turn of the loop.
 
 
 def on_tpu(
@@ -82,32 +84,43 @@ def kernel_reads(paging: Paging, lengths: Int[Array, " slot"]) -> Int[Array, ""]
 def in_xla(
     paging: Paging, queries: Heads, pool: KeysValues, slots: Slots, *, group: int, cpu: bool
 ) -> tuple[Heads, Array]:
-    """Plain XLA. A turn of a loop costs an accelerator much, so there all slots are read together.
+    """Plain XLA. It reads the prompts' pages, and then the rollouts' own.
 
-    On a CPU it costs little. There a prompt's pages are read once for its group, and then the rollouts' own,
-    for a few slots at a time. Slots are in order of age, so those few are of like lengths.
+    A turn of a loop costs an accelerator much, so there all slots are read together. A CPU reads a prompt once
+    for its group, and own pages for a few slots at a time. Slots are in order of age, so those few are of like
+    lengths.
     """
     count, queries = len(queries), queries.swapaxes(0, 1)
-    state, table, length = (Softmax.empty(queries.shape), jnp.int32(0)), slots.table, slots.length
+    read_into = functools.partial(_read, paging, queries, pool)
+    window, block = _visit(paging, count) if cpu else (count, paging.block)
+    state = Softmax.empty(queries.shape), jnp.int32(0)
     if cpu and group > 1:
-        shared = slots.shared * paging.page
-        state = _read(
-            paging, queries, pool, table, shared, state, min(group, count), paging.block, slots.prompt
-        )
-        table = jnp.take_along_axis(table, slots.shared[:, None] + jnp.arange(paging.own), 1, mode="clip")
-        length -= shared
-    window, block = (min(_WINDOW, count), 1) if cpu else (count, paging.block)
-    softmax, read = _read(paging, queries, pool, table, length, state, window, block)
+        state = read_into(state, slots.table, slots.shared, min(group, count), paging.block, slots.prompt)
+    else:
+        state = read_into(state, slots.table, slots.shared, window, paging.block)
+    columns = -(-slots.shared[:, None] // paging.page) + jnp.arange(paging.own + block - 1)
+    table = jnp.take_along_axis(slots.table, columns, axis=1, mode="clip")
+    softmax, read = read_into(state, table, slots.length - slots.shared, window, block)
     return softmax.result().swapaxes(0, 1), read
+
+
+def _visit(paging: Paging, slots: int) -> tuple[int, int]:
+    """How many slots a CPU reads at a time, and how many pages of each.
+
+    Each slot wastes half a block of pages, and the last window half of its slots. The sum is least when they
+    are equal, which this works out for responses of half the limit.
+    """
+    window = min(2 ** max(round(math.log2(2 * _VISIT * slots / paging.own) / 2), 0), _VISIT, slots)
+    return window, min(_VISIT // window, paging.own)
 
 
 def _read(
     paging: Paging,
     queries: Float[Array, "kv slot per dim"],
     pool: KeysValues,
+    state: tuple[Softmax, Array],
     table: Int[Array, "slot column"],
     length: Int[Array, " slot"],
-    state: tuple[Softmax, Array],
     window: int,
     block: int,
     prompt: Int[Array, " slot"] | None = None,

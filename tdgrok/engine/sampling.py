@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
@@ -61,6 +61,13 @@ class Paging(NamedTuple):
     own: int
     columns: int
 
+    def tail(self, entries: Any) -> Any:
+        """How many of a prompt's entries each rollout copies to its own first page.
+
+        JAX's kernels can read no partly filled page but a table's last. Plain XLA can, and needs no copy.
+        """
+        return entries % self.page * (self.kernel != "xla")
+
 
 def paging_for(model: Decoder, sampling: Sampling, shards: int) -> Paging:
     """The pool holds `cache_tokens`, but at least the prompts and one response, and no more than can be used.
@@ -76,9 +83,8 @@ def paging_for(model: Decoder, sampling: Sampling, shards: int) -> Paging:
     else:
         kernel, page, block = "xla", 16 if platform(model.mesh) == "cpu" else 128, 4
 
-    # A prompt's last token is not among its entries, and its last, partly filled page is copied.
-    prompt = math.ceil((sampling.max_prompt_tokens - 1) / page)
-    own = math.ceil((min(sampling.max_prompt_tokens, page) - 1 + sampling.max_new_tokens) / page)
+    prompt = math.ceil((sampling.max_prompt_tokens - 1) / page)  # Its last token is each rollout's own.
+    own = math.ceil(((page - 1) * (kernel != "xla") + sampling.max_new_tokens) / page)
     least, most = (
         sampling.prompts // shards * prompt + x * own for x in (1, sampling.stage_slots(shards)[0])
     )

@@ -22,7 +22,7 @@ class Schedule(NamedTuple):
 
     live: Bool[Array, " rollout"]  # It has not ended.
     written: Int[Array, " rollout"]  # Its own entries in the cache.
-    table: Int[Array, "rollout column"]  # Its prompt's whole pages, then its own. The rest are stale.
+    table: Int[Array, "rollout column"]  # Its prompt's pages, then its own. The rest are stale.
     owner: Int[Array, " page"]  # A rollout, or one of the marks above.
 
 
@@ -33,7 +33,7 @@ class Slots(NamedTuple):
     prompt: Int[Array, "*shard slot"]
     written: Int[Array, "*shard slot"]
     length: Int[Array, "*shard slot"]  # The entries that it attends to, with this turn's. 0 if it is idle.
-    shared: Int[Array, "*shard slot"]  # Its prompt's whole pages.
+    shared: Int[Array, "*shard slot"]  # Those of them that are in its prompt's pages.
     table: Int[Array, "*shard slot column"]
     place: Int[Array, "*shard slot"]  # Where this turn's entry goes.
     tail: Int[
@@ -66,12 +66,15 @@ def next_turn(paging: Paging, slots: int, prompts: Prompts, schedule: Schedule) 
     live, written, table, owner = schedule
     group = len(live) // len(prompts.length)
     entries = jnp.repeat(prompts.length - 1, group)
-    runs = running(paging, slots, paging.pages - prompts.pages, entries % paging.page, live, written)
+    tails = paging.tail(entries)
+    runs = running(paging, slots, paging.pages - prompts.pages, tails, live, written)
     owner = jnp.where((owner >= 0) & ~runs[owner], _FREE, owner)
 
     rollout = _nth(runs, jnp.arange(slots))
     busy, at = rollout < len(live), jnp.minimum(rollout, len(live) - 1)
-    column, offset = jnp.divmod(entries[at] + written[at], paging.page)
+    shared = entries[at] - tails[at]
+    column, offset = jnp.divmod(tails[at] + written[at], paging.page)
+    column += -(-shared // paging.page)
     starts = busy & (written[at] == 0)
     grows = starts | (busy & (offset == 0))
     page = jnp.where(grows, _nth(owner == _FREE, jnp.cumsum(grows) - 1), table[at, column])
@@ -82,7 +85,7 @@ def next_turn(paging: Paging, slots: int, prompts: Prompts, schedule: Schedule) 
         prompt=rollout // group,
         written=jnp.where(busy, written[at], 0),
         length=jnp.where(busy, entries[at] + written[at] + 1, 0),
-        shared=jnp.where(busy, entries[at] // paging.page, 0),
+        shared=jnp.where(busy, shared, 0),
         table=table[at],
         place=jnp.where(busy, page * paging.page + offset, NOWHERE),
         tail=jnp.where(starts & (offset > 0), prompts.table[at // group, column], NOWHERE),

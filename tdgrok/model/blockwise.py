@@ -35,7 +35,7 @@ class Softmax(NamedTuple):
 
     def extend(self, scores: Float[Array, "... query key"], values: Float[Array, "... key dim"]) -> "Softmax":
         top = jnp.maximum(self.top, scores.max(axis=-1, keepdims=True))
-        weights, fade = jnp.exp(scores - top), jnp.exp(self.top - top)
+        weights, fade = _exp(scores - top), jnp.exp(self.top - top)
         mixed = product("...qs,...sd->...qd", weights.astype(values.dtype), values)
         return Softmax(top, self.mass * fade + weights.sum(axis=-1, keepdims=True), self.mixed * fade + mixed)
 
@@ -46,6 +46,13 @@ class Softmax(NamedTuple):
 
     def result(self) -> Array:
         return self.mixed / jnp.maximum(self.mass, 1)  # The top score alone has a mass of 1.
+
+
+def _exp(x: Array) -> Array:
+    """Along a short last axis, XLA's CPU code takes exponentials one at a time. So it is given a vector."""
+    if x.shape[-1] > 32:
+        return jnp.exp(x)
+    return jax.lax.optimization_barrier(jnp.exp(jax.lax.optimization_barrier(x.ravel()))).reshape(x.shape)
 
 
 class _Marks(NamedTuple):

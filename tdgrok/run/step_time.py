@@ -58,7 +58,7 @@ def _run(
         written, turns, read, decoded = state
         live = written < lengths
         stage = (live.sum(axis=1).max() <= jnp.array(widths[1:])).sum()
-        runs = jax.vmap(functools.partial(running, paging, widths[0], room, entries % paging.page))(
+        runs = jax.vmap(functools.partial(running, paging, widths[0], room, paging.tail(entries)))(
             live, written
         )
         reads = jax.vmap(functools.partial(kernel_reads, paging))(runs * (entries + written + 1))

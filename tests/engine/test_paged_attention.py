@@ -31,7 +31,7 @@ def check(kernel, page, block, dtype, tolerance):
     queries = jnp.asarray(
         rng.normal(size=(8, 2, 2, 128)) / 8, "float32" if dtype == "float32" else "bfloat16"
     )
-    slots = Slots(None, prompt, None, length.astype(np.int32), shared, table, None, None)
+    slots = Slots(None, prompt, None, length.astype(np.int32), shared * page, table, None, None)
     paging = Paging("", dtype, page, block, 8 * columns, 8, columns)
     mixed, read = jax.jit(functools.partial(kernel, paging))(queries, pool, slots)
     dense = [x[:, table].swapaxes(0, 1).reshape(8, 2, -1, 128) for x in pool]
