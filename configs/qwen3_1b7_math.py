@@ -3,7 +3,7 @@
     tdgrok preflight --config=qwen3_1b7_math --tpu=v6e-16
     tdgrok train --config=qwen3_1b7_math --config.teacher.url=URL --workdir=gs://BUCKET/RUN
 
-It has been compiled for that slice, and never run: docs/tpus.md has its memory, and it has no score.
+It has never run: docs/tpus.md has its memory and its least time, and it has no score.
 With no teacher, only the problems that have a worked solution are split.
 """
 
@@ -18,7 +18,9 @@ def get_config() -> ConfigDict:
     config.model.name = "Qwen/Qwen3-1.7B"
     config.model.dtype = "bfloat16"
     config.model.scan = config.model.remat = True
-    config.mesh.fsdp = config.mesh.tensor = 4
+    # Data shards decode in step, at the pace of the fullest. Two are more alike than four.
+    config.mesh.fsdp = 2
+    config.mesh.tensor = 8
     config.data.train = "deepscaler"
     config.data.eval = "aime24,aime25,amc23,math500,minerva,olympiadbench"
     config.prompt.template = "{question}\n\n" + r"Reason step by step, and put the final answer in \boxed{}."
@@ -26,7 +28,6 @@ def get_config() -> ConfigDict:
     # A shorter limit would make zero-reward roots of the problems that only take long.
     config.sampler.max_prompt_tokens = 1024
     config.sampler.max_new_tokens = 32_000
-    config.sampler.stages = 5
     config.grpo.prompts_per_step = 64
     config.grpo.clip_high = 0.28
     config.grpo.row_tokens = 33_280

@@ -3,7 +3,7 @@
     tdgrok preflight --config=qwen3_1b7_medical --tpu=v5litepod-16
     tdgrok train --config=qwen3_1b7_medical --config.teacher.url=URL --workdir=gs://BUCKET/RUN
 
-It has been compiled for that slice, and never run: docs/tpus.md has its memory, and it has no score.
+It has never run: docs/tpus.md has its memory and its least time, and it has no score.
 With no teacher, only MedCalc-Bench's problems are split.
 """
 

@@ -3,7 +3,7 @@
     tdgrok preflight --config=qwen3_8b_math_lora --tpu=v6e-8
     tdgrok train --config=qwen3_8b_math_lora --config.teacher.url=URL --workdir=gs://BUCKET/RUN
 
-It has been compiled for that slice, and never run: docs/tpus.md has its memory, and it has no score.
+It has never run: docs/tpus.md has its memory and its least time, and it has no score.
 """
 
 from ml_collections import ConfigDict

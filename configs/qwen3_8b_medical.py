@@ -3,7 +3,7 @@
     tdgrok preflight --config=qwen3_8b_medical --tpu=v4-32
     tdgrok train --config=qwen3_8b_medical --config.teacher.url=URL --workdir=gs://BUCKET/RUN
 
-It has been compiled for that slice, and never run: docs/tpus.md has its memory, and it has no score.
+It has never run: docs/tpus.md has its memory and its least time, and it has no score.
 """
 
 from ml_collections import ConfigDict
@@ -14,4 +14,5 @@ import tdgrok
 def get_config() -> ConfigDict:
     config = tdgrok.load_config("qwen3_1b7_medical")
     config.model.name = "Qwen/Qwen3-8B"
+    config.mesh.fsdp = config.mesh.tensor = 4  # Each of a chip's two cores then has a head of the cache.
     return config

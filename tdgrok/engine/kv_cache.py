@@ -20,6 +20,7 @@ from tdgrok.engine.prompts import NOWHERE
 from tdgrok.engine.sampling import FLOAT8, Paging
 from tdgrok.engine.schedule import Slots
 from tdgrok.model.attention import KeysValues, Packed, Queries
+from tdgrok.model.hardware import cores
 from tdgrok.model.sharding import ROW_AXES, data_shards, held, platform
 from tdgrok.model.transformer import Decoder
 
@@ -95,8 +96,7 @@ class Decoding:
     def _kernel(self, cache: KVCache) -> Callable[..., tuple[Array, Array]]:
         on, device = platform(self.mesh), self.mesh.devices.flat[0]
         if self.paging.kernel == "tpu":
-            cores = getattr(device, "num_cores", 1)
-            return functools.partial(paged_attention.on_tpu, cores=cores, interpret=on == "cpu")
+            return functools.partial(paged_attention.on_tpu, cores=cores(device), interpret=on == "cpu")
         if self.paging.kernel == "gpu":
             return functools.partial(paged_attention.on_gpu, scales=cache.scales, interpret=on == "cpu")
         return functools.partial(paged_attention.in_xla, group=self.group, cpu=on == "cpu")

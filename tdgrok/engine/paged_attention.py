@@ -86,9 +86,9 @@ def in_xla(
 ) -> tuple[Heads, Array]:
     """Plain XLA. It reads the prompts' pages, and then the rollouts' own.
 
-    A turn of a loop costs an accelerator much, so there all slots are read together. A CPU reads a prompt once
-    for its group, and own pages for a few slots at a time. Slots are in order of age, so those few are of like
-    lengths.
+    A turn of a loop costs an accelerator much, so there all slots are read together. A CPU reads a prompt
+    once for its group, and own pages for a few slots at a time. Slots are in order of age, so those few are
+    of like lengths.
     """
     count, queries = len(queries), queries.swapaxes(0, 1)
     read_into = functools.partial(_read, paging, queries, pool)

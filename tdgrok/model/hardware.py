@@ -38,6 +38,11 @@ def capability(device: Any) -> tuple[int, ...]:
     return tuple(map(int, parts)) if device.platform == "gpu" and parts[0].isdecimal() else ()
 
 
+def cores(device: Any) -> int:
+    """How many cores of a TPU act as this one device: two on a v4 or a v5p."""
+    return getattr(device, "num_cores", None) or 1
+
+
 def fastest_dtype(device: Any) -> str:
     """`bfloat16` on a TPU, on an NVIDIA GPU from Ampere on, and on an x86 CPU with instructions for it."""
     if device.platform == "gpu":

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import numpy as np
 from jax.experimental import mesh_utils
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -90,8 +89,3 @@ def with_shardings(shapes: Any, mesh: Mesh) -> Any:
 def place(tree: Any, sharding: NamedSharding) -> Any:
     """Host arrays as device arrays. Every host gives the same, and sends only its own devices their parts."""
     return jax.tree.map(lambda x: jax.make_array_from_callback(x.shape, sharding, x.__getitem__), tree)
-
-
-def shape(*sizes: int, dtype: Any = np.int32) -> jax.ShapeDtypeStruct:
-    """An array's shape and type, to compile a program for."""
-    return jax.ShapeDtypeStruct(sizes, dtype)

@@ -44,7 +44,7 @@ def decoding(paging: Paging, sampling: Sampling, shards: int, prompt: int, lengt
     room = paging.pages - sampling.prompts // shards * -(-(prompt - 1) // paging.page)
     with jax.default_device(jax.devices("cpu")[0]):
         turns, read, decoded = _run(paging, tuple(widths), stride, room, prompt - 1, by_shard)
-    again = float(decoded) / -(by_shard // -stride).sum() - 1
+    again = float(decoded) / -int((by_shard // -stride).sum()) - 1
     return Decoding(dict(zip(widths, (stride * turns).tolist(), strict=True)), stride * float(read), again)
 
 
@@ -89,7 +89,7 @@ def least_seconds(
     weights = arch.forward_flops(1, 0, 1) / 2 / tensor
     reading = weights * np.dtype(model.dtype).itemsize / peaks.bandwidth
     tokens, each = int(lengths.sum()), lengths.astype(float)
-    attended = (each * (prompt + each / 2)).sum() + len(each) * prompt**2 / 2
+    attended = float((each * (prompt + each / 2)).sum()) + len(each) * prompt**2 / 2
     forward = arch.forward_flops(tokens + len(each) * prompt, attended, tokens)
     return {
         "cache": work.read * entry_bytes(model, paging) / tensor / peaks.bandwidth,

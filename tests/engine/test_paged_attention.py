@@ -44,7 +44,8 @@ def check(kernel, page, block, dtype, tolerance):
 
 @pytest.mark.parametrize(
     "cpu, group, pages",
-    [(True, 3, 4 * 5 + 4 * 1 + (8 + 4)), (True, 1, 4 * 10 + 4 * 2), (False, 3, 8 * 12)],
+    # The pages of the prompts, and then the rollouts' own, as visits x tables x pages of each.
+    [(True, 3, 3 * 1 * 4 + 4 * 4 * 2), (True, 1, 3 * 4 * 4 + 4 * 4 * 2), (False, 3, 2 * 8 * 4 + 2 * 8 * 4)],
 )
 def test_xla_equals_plain_attention_and_a_cpu_reads_a_prompt_once(cpu, group, pages):
     assert (

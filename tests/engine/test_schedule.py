@@ -15,9 +15,9 @@ SAMPLING = Sampling(4, GROUP, max_prompt_tokens=12, max_new_tokens=30, end_token
 turn = jax.jit(next_turn, static_argnums=(0, 1))
 
 
-def played(prompts, lengths, pages):
+def played(prompts, lengths, pages, kernel="tpu"):
     """Follows a schedule with a pool of labels, checks what each slot sees, and gives each turn's lengths."""
-    paging = Paging("xla", "", PAGE, 1, pages, own=9, columns=12)
+    paging = Paging(kernel, "", PAGE, 1, pages, own=9, columns=12)
     laid = lay_out(prompts, [[0] * 4] * len(prompts), SAMPLING, paging, Layout.SHARED, 1)
     laid, pool, turns = jax.tree.map(lambda x: x[0], laid), np.full((pages, PAGE), -1), []
     written = laid.rows.place < NOWHERE
@@ -33,21 +33,24 @@ def played(prompts, lengths, pages):
             pool.flat[slots.place[slot]] = 1000 * (1 + slots.rollout[slot]) + slots.written[slot]
         for slot in busy:
             own = 1000 * (1 + slots.rollout[slot]) + np.arange(slots.written[slot] + 1)
-            seen = pool[slots.table[slot]].ravel()[: slots.length[slot]]
+            seen, shared = pool[slots.table[slot]].ravel(), slots.shared[slot]
+            if kernel == "xla":  # It skips the rest of a prompt's last page.
+                seen = np.delete(seen, range(shared, shared + -shared % PAGE))
+            seen = seen[: slots.length[slot]]
             assert seen.tolist() == [*prompts[slots.prompt[slot]][:-1], *own]
         schedule = schedule._replace(live=schedule.live & (schedule.written < lengths))
         turns.append(slots.length[busy])
     return paging, turns
 
 
-@pytest.mark.parametrize("pages", [21, 40])
+@pytest.mark.parametrize("pages, kernel", [(21, "tpu"), (21, "xla"), (40, "tpu")])
 @pytest.mark.parametrize("seed", range(5))
-def test_each_slot_sees_its_prompt_and_its_own_entries_however_small_the_pool(seed, pages):
+def test_each_slot_sees_its_prompt_and_its_own_entries_however_small_the_pool(seed, pages, kernel):
     rng = np.random.default_rng(seed)
     start = rng.integers(99, size=2 * seed).tolist()
     prompts = [start + rng.integers(99, size=rng.integers(1, 13 - 2 * seed)).tolist() for _ in range(4)]
     lengths = rng.integers(1, 31, 4 * GROUP)
-    decoded = sum(map(len, played(prompts, lengths, pages)[1]))
+    decoded = sum(map(len, played(prompts, lengths, pages, kernel)[1]))
     assert decoded > lengths.sum() if pages == 21 else decoded >= lengths.sum()
 
 

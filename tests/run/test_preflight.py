@@ -22,6 +22,7 @@ from tdgrok.model.sharding import make_mesh
 from tdgrok.run import setup, step_time, tpu
 from tdgrok.run.tpu import find_slice
 from tests import tiny
+from tests.tpu.test_preflight import PODS, slice_of
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +78,16 @@ def test_the_cache_takes_the_memory_that_is_free_and_8_bits_hold_twice_the_token
     assert 0.85 < wide["programs"]["sample"] / wide["hbm"] < 0.9
     assert narrow["cache_tokens"] == pytest.approx(2 * wide["cache_tokens"], abs=256)
     assert narrow["time"]["cache"] == pytest.approx(wide["time"]["cache"] / 2)
+
+
+@pytest.mark.parametrize("path", PODS, ids=lambda path: path.stem)
+def test_the_docs_give_each_pod_configs_figures(path):
+    found = tdgrok.preflight(tdgrok.load_config(path.stem), slice_of(path))
+    gib = [f"{x / 2**30:.1f}" for x in (found["state"], found["programs"]["sample"], found["hbm"])]
+    seconds = [f"{found['time'][x]:.0f}" for x in ("cache", "weights", "update")]
+    cells = [f"`{path.stem}`", slice_of(path), "{fsdp} x {tensor}".format(**found["mesh"]), *gib]
+    row = " | ".join([*cells, f"{found['cache_tokens'] / 1000:,.0f}k", *seconds])
+    assert f"| {row} |" in (tiny.ROOT / "docs/tpus.md").read_text()
 
 
 def test_a_steps_least_time_worked_by_hand():

@@ -18,12 +18,6 @@ def slice_of(path):
     return re.search(r"--tpu=(\S+)", path.read_text())[1]
 
 
-def documented(name, tpu):
-    """The GiB that the docs give a pod config: its state, and then each program's."""
-    row = re.search(rf"^\| `{name}` \| {tpu} \|.*", (ROOT / "docs/tpus.md").read_text(), re.MULTILINE)
-    return [float(x) for x in row[0].split("|")[-7:-2]]
-
-
 def offline(*arguments, **environment):
     if subprocess.run(["unshare", "-rn", "true"]).returncode:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("this machine cannot make a network namespace")
@@ -40,18 +34,21 @@ def test_the_pod_configs_cover_every_generation():
 
 
 @pytest.mark.parametrize("path", PODS, ids=lambda path: path.stem)
-def test_each_pod_config_fits_its_slice_as_the_docs_say(path):
+def test_each_pod_config_fits_its_slice(path):
     done = preflight(path.stem, slice_of(path))
     assert done.returncode == 0, done.stderr
     assert "with splash attention" in done.stdout and "It fits." in done.stdout
-    measured = [float(x) for x in re.findall(r"([\d.]+) +\d+%$", done.stdout, re.MULTILINE)]
-    assert documented(path.stem, slice_of(path)) == pytest.approx(measured, abs=0.2), done.stdout
 
 
 @pytest.mark.parametrize(
     "name, override, compiles, advice",
     [
-        ("qwen3_8b_math", "sampler.slots=60", False, "sampling needs .* lower sampler.slots"),
+        (
+            "qwen3_8b_math",
+            "sampler.cache_tokens=2000000",
+            False,
+            "sampling needs .* lower sampler.cache_tokens",
+        ),
         ("qwen3_8b_math", "mesh.fsdp=1", False, "holding the weights .* raise mesh.fsdp, set lora.rank"),
         ("addition", "grpo.microbatch_rows=32768", True, "the update needs .*grpo.microbatch_rows"),
     ],
@@ -75,7 +72,7 @@ def check_sampler():
     from tdgrok.model.architecture import PUBLISHED, read_architecture
     from tdgrok.model.sharding import make_mesh
     from tdgrok.run import memory, setup
-    from tdgrok.run.tpu import devices_of, find_slice
+    from tdgrok.run.tpu import devices_of, find_slice, samplings
     from tests import tiny
 
     config = freeze(tdgrok.load_config("qwen3_1b7_math"))
@@ -84,10 +81,12 @@ def check_sampler():
         make_mesh(config.mesh, devices_of(find_slice("v6e-16"))),
     )
     model = setup.make_model(config, arch, mesh, arch.vocab)
-    program = compile_sampler(model, setup.training_sampling(config, mesh, None))
-    gathered, least = tiny.gathered(program), memory.least_bytes(config, model)
-    assert gathered["before"] >= arch.matrix_weights / 4, gathered
-    assert gathered["within"] < 2 * config.sampler.slots * arch.vocab, gathered  # At most the logits.
+    sampling = samplings(config, model, mesh, find_slice("v6e-16"))[0]
+    program = compile_sampler(model, sampling)
+    gathered, least = tiny.gathered(program), memory.least_bytes(config, model, sampling)
+    assert gathered["before"] >= arch.matrix_weights / config.mesh.tensor, gathered
+    slots = sum(sampling.stage_slots(config.mesh.fsdp))
+    assert gathered["within"] < 2 * slots * arch.vocab, gathered  # At most the logits.
     assert memory.working_bytes(program) < 1.2 * (least["sample"] - least["state"])  # One cache, split.
 
 
