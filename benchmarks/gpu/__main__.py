@@ -93,7 +93,7 @@ def main() -> int:
     )
     for part, result in results.items():
         print(f"\n{part} on {result['card']}, with a mean length of {np.mean(result['lengths']):.0f}")
-        print(*(f"  {key:<20}{x:>12,.3f}" for key, x in result.items() if isinstance(x, float)), sep="\n")
+        print(*(f"  {key:<20}{x:>12,.6g}" for key, x in result.items() if isinstance(x, float)), sep="\n")
     print(*(f"FAILED: {x}" for x in failures), sep="\n")
     return int(bool(failures))
 
