@@ -21,6 +21,7 @@ from tdgrok.run import step_time, tpu
 
 MEMORY, DENSE = 0.8, 0.55  # Shares of the peak bandwidth, and of the peak FLOPs.
 REDUCE, SMALL = 4e-6, 15e-6  # Seconds of an all-reduce for each doubling of chips; of a layer's small parts.
+LINK = 1.5e11  # Bytes a second into a chip, in an all-reduce.
 DRAW = 3e-6  # Seconds to draw a token, for each slot.
 PROMPT, SEEDS = 150, 8
 MEANS = {
@@ -41,6 +42,7 @@ def main(values: dict[str, Any]) -> None:
     paging, weights = paging_for(model, sampling, shards), arch.forward_flops(1, 0, 1) / tensor  # Also bytes.
     bandwidth, flops = MEMORY * target.peaks.bandwidth, DENSE * target.peaks.flops
     layers = arch.layers * (2 * REDUCE * np.log2(tensor) + SMALL)
+    each = DRAW + arch.layers * 2 * 2 * arch.width * 2 * (1 - 1 / tensor) / LINK  # For a slot.
     for name, mean in MEANS.items():
         found = []
         for seed in range(SEEDS):
@@ -48,7 +50,7 @@ def main(values: dict[str, Any]) -> None:
             work = step_time.decoding(paging, sampling, shards, PROMPT, lengths)
             cache = work.read * entry_bytes(model, paging) / tensor / bandwidth
             rest = sum(
-                turns * (max(weights / bandwidth, slots * weights / flops) + layers + slots * DRAW)
+                turns * (max(weights / bandwidth, slots * weights / flops) + layers + slots * each)
                 for slots, turns in work.turns.items()
             )
             found.append((cache + rest, cache, lengths.mean(), sum(work.turns.values()), work.again))

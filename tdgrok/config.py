@@ -134,10 +134,12 @@ class SamplerConfig:
     end_tokens: tuple[str, ...] = _key(
         (), "Tokens or longer strings that end a response, beside the model's own."
     )
-    slots: int = _key(0, "Rollouts decoded at once on each data shard. 0 means all of them.")
+    slots: int = _key(0, "Rollouts decoded at once on each data shard. 0 means as many as memory allows.")
     stages: int = _key(3, "Sizes that decoding passes through as rollouts end, each half the last.", 1, 10)
     cache_tokens: int = _key(
-        0, "Tokens in the KV cache of each data shard. 0 means as many as memory allows."
+        0,
+        "Tokens in each data shard's KV cache, which holds at least its prompts and one response. 0 means "
+        "as many as memory allows.",
     )
     cache_dtype: Literal["model", "float8"] = _key(
         "model", "The KV cache's type: that of `model.dtype`, or `float8`, which is smaller and less exact."

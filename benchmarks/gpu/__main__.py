@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,10 @@ TINY = {
     **{"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16},
 }
 TESTS = ["tests/engine/test_paged_attention.py", "tests/model/test_attention.py", "-k", "on_a_gpu"]
-SECONDS = {"tests": 120, "tdgrok": 220, "torch": 200}  # With the model's writing, under 10 minutes.
+# By when each part must end, in seconds from the start. What one leaves, the next may take.
+DEADLINES, BEGAN = {"tests": 120, "tdgrok": 380, "torch": 590}, time.monotonic()
+# The update's state takes half of the card, and JAX by default leaves a quarter unused.
+MEMORY = {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.92", "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
 
 Record = dict[str, Any]
 
@@ -34,11 +38,14 @@ Record = dict[str, Any]
 def run(part: str, *command: str) -> str:
     """Runs a part in a process of its own, alone on the GPU. Gives what went wrong, if anything."""
     print(f"{part}: running", file=sys.stderr, flush=True)
-    environ = os.environ | {"HF_HUB_OFFLINE": "1", "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
+    environ = (
+        MEMORY | os.environ | {"HF_HUB_OFFLINE": "1", "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
+    )
+    left = DEADLINES[part] - (time.monotonic() - BEGAN)
     try:
-        code = subprocess.call([sys.executable, "-m", *command], cwd=ROOT, env=environ, timeout=SECONDS[part])
+        code = subprocess.call([sys.executable, "-m", *command], cwd=ROOT, env=environ, timeout=left)
     except subprocess.TimeoutExpired:
-        return f"{part} took over {SECONDS[part]} s"
+        return f"{part} had not ended after {DEADLINES[part]} s"
     return f"{part} ended with code {code}" if code else ""
 
 
@@ -57,11 +64,12 @@ def rated(result: Record, arch: Architecture, job: Record) -> Record:
     )
     attended = (lengths * (prompts[:, None] + lengths / 2)).sum() + (prompts**2 / 2).sum()
     flops, peaks = 3 * arch.forward_flops(tokens + prompts.sum(), attended, tokens), peaks_of(result["card"])
+    update = result.get("update")
     return result | {
         "decoded a second": tokens / result["decoding"],
-        "trained a second": tokens / result["update"],
+        "trained a second": update and tokens / update,
         "share of bandwidth": peaks and read / result["decoding"] / peaks.bandwidth,
-        "share of FLOPs": peaks and flops / result["update"] / peaks.flops,
+        "share of FLOPs": peaks and update and flops / update / peaks.flops,
     }
 
 
@@ -84,7 +92,7 @@ def main() -> int:
         Path(name, "job.json").write_text(json.dumps(job))
         for part in ("tdgrok", "torch"):
             failures.append(run(part, f"benchmarks.gpu.run_{part}", name))
-            if not failures[-1]:
+            if Path(name, f"{part}.json").exists():  # It has the decoding, even if the update failed.
                 results[part] = rated(json.loads(Path(name, f"{part}.json").read_text()), arch, job)
     failures = [x for x in failures if x]
     options.out.parent.mkdir(parents=True, exist_ok=True)

@@ -21,7 +21,7 @@ from tdgrok.model.weights import load_weights
 from tdgrok.rl.learner import Learner
 from tdgrok.rl.packing import pack
 from tdgrok.rl.rollouts import RolloutBatch
-from tdgrok.run.memory import sampling_limit, with_cache
+from tdgrok.run.memory import fitted, sampling_limit
 from tdgrok.seeds import Key, Purpose
 
 
@@ -38,20 +38,25 @@ def main(folder: Path) -> None:
         grpo=GrpoConfig(row_tokens=2 * (prompt + limit), row_lengths=4, logit_tokens=512),
     )
     sampling = Sampling(len(prompts), group, prompt, limit, (job["end"],), stages=3)
-    sampling = with_cache(config, model, sampling, sampling_limit())
+    sampling = fitted(config, model, sampling, sampling_limit())
     engine, learner = Engine(model, Tokenizer(folder, PromptConfig())), Learner(model, config)
     learner.start(load_weights(model, folder))
     posed = RolloutBatch(
         prompts, [()] * len(prompts), [Key(0, Purpose.TRAIN, 1, x) for x in range(len(prompts))]
     )
     batch = [engine.generate(learner.policy, posed, sampling) for _ in range(2)][-1]
+    result = {
+        "decoding": batch.cost["seconds/sample"],
+        "card": device.device_kind,
+        "lengths": batch.lengths.tolist(),
+    }
+    (folder / "tdgrok.json").write_text(json.dumps(result))
     signs = np.resize([1.0, -1.0], (*batch.lengths.shape, 1))
     batch = batch.replace(advantages=signs, weights=np.full(batch.lengths.shape, 1 / batch.lengths.sum()))
     mismatch = learner.update(pack(batch, learner.rows))["mismatch"]
     began = time.perf_counter()
     learner.update(pack(batch, learner.rows))
-    result = {"update": time.perf_counter() - began, "decoding": batch.cost["seconds/sample"]}
-    result |= {"mismatch": mismatch, "card": device.device_kind, "lengths": batch.lengths.tolist()}
+    result |= {"update": time.perf_counter() - began, "mismatch": mismatch}
     (folder / "tdgrok.json").write_text(json.dumps(result))
 
 

@@ -58,14 +58,14 @@ def main(folder: Path) -> None:
     generate(model.to(DEVICE), prompts, job["end"], 4)
     began = now()
     rollouts = generate(model, prompts, job["end"], job["limit"])
-    decoding = now() - began
+    card = torch.cuda.get_device_name() if DEVICE == "cuda" else "cpu"
+    result = {"decoding": now() - began, "card": card, "lengths": [len(y) for _, y in rollouts]}
+    (folder / "torch.json").write_text(json.dumps(result))
     optimiser = torch.optim.AdamW(model.float().train().parameters(), 1e-6, fused=True)
     for _ in range(2):
         began = now()
         update(model, optimiser, rollouts, 2 * (job["prompt"] + job["limit"]))
-    result = {"update": now() - began, "decoding": decoding, "lengths": [len(y) for _, y in rollouts]}
-    card = torch.cuda.get_device_name() if DEVICE == "cuda" else "cpu"
-    (folder / "torch.json").write_text(json.dumps(result | {"card": card}))
+    (folder / "torch.json").write_text(json.dumps(result | {"update": now() - began}))
 
 
 if __name__ == "__main__":

@@ -104,12 +104,14 @@ class Decoding:
 
 def copy_tails(paging: Paging, mesh: Mesh, cache: KVCache, slots: Slots) -> KVCache:
     """Copies its prompt's partly filled page to each rollout that starts, which goes on writing there."""
+    if paging.kernel == "xla":
+        return cache
 
     def copy(cache: KVCache, slots: Slots) -> KVCache:
         def one(state: tuple[KeysValues, Array]) -> tuple[KeysValues, Array]:
-            pool, tails = state
-            slot = tails.argmin()
-            pages = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, tails[slot], 1, 1), pool)
+            pool, sources = state
+            slot = sources.argmin()
+            pages = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, sources[slot], 1, 1), pool)
             pool = jax.tree.map(
                 lambda x, page: jax.lax.dynamic_update_slice_in_dim(
                     x, page, slots.place[slot] // paging.page, 1
@@ -117,18 +119,14 @@ def copy_tails(paging: Paging, mesh: Mesh, cache: KVCache, slots: Slots) -> KVCa
                 pool,
                 jax.lax.optimization_barrier(pages),  # Fused with its write, the read would copy the pool.
             )
-            return pool, tails.at[slot].set(NOWHERE)
+            return pool, sources.at[slot].set(NOWHERE)
 
         shape = cache.keys.shape
         pool = KeysValues(*(x.reshape(-1, paging.pages, *shape[2:]) for x in (cache.keys, cache.values)))
-        pool = jax.lax.while_loop(lambda state: state[1].min() < NOWHERE, one, (pool, slots.tail))[0]
+        pool = jax.lax.while_loop(lambda state: state[1].min() < NOWHERE, one, (pool, slots.source))[0]
         return cache._replace(keys=pool.keys.reshape(shape), values=pool.values.reshape(shape))
 
-    return (
-        cache
-        if paging.kernel == "xla"
-        else _on_each_device(copy, mesh, (_CACHE, _ROWS), _CACHE)(cache, slots)
-    )
+    return _on_each_device(copy, mesh, (_CACHE, _ROWS), _CACHE)(cache, slots)
 
 
 def _write(paging: Paging, cache: KVCache, new: KeysValues, place: Array, layer: Array) -> KVCache:

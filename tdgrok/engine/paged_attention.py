@@ -22,7 +22,7 @@ from tdgrok.model.layers import product
 Heads = Float[Array, "slot kv per dim"]
 
 _TABLE_CELLS = 2**16  # A TPU keeps the page tables in its scalar memory, of which these take a quarter.
-_SPLITS = 16  # A GPU's blocks of threads for one rollout and head, at most.
+_BLOCKS = 4096  # Blocks of threads that keep a GPU busy. Each writes a result, so more only cost.
 _VISIT = 8  # Own pages that a CPU reads at a time: enough to pay for a turn of the loop.
 
 
@@ -56,11 +56,11 @@ def on_tpu(
 def on_gpu(
     paging: Paging, queries: Heads, pool: KeysValues, slots: Slots, *, scales: Array | None, interpret: bool
 ) -> tuple[Heads, Array]:
-    """Pallas's kernel for Triton."""
+    """Pallas's kernel for Triton. With few slots, it splits each one's pages over blocks of threads."""
     from jax.experimental.pallas.ops.gpu.paged_attention import paged_attention
 
     count, kv, per, dim = queries.shape
-    splits = min(_SPLITS, paging.columns)
+    splits = min(max(_BLOCKS // (count * kv), 1), 16, paging.columns)
     mixed = paged_attention(
         queries.reshape(count, kv * per, dim),
         *pool,

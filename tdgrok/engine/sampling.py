@@ -16,7 +16,7 @@ FLOAT8 = "float8_e4m3fn"
 
 @dataclasses.dataclass(frozen=True)
 class Sampling:
-    """The fields are named as in the config, but `cache_tokens=0` sets no limit."""
+    """The fields are named as in the config, but `slots=0` and `cache_tokens=0` set no limit."""
 
     prompts: int
     group_size: int
@@ -89,11 +89,15 @@ def paging_for(model: Decoder, sampling: Sampling, shards: int) -> Paging:
         sampling.prompts // shards * prompt + x * own for x in (1, sampling.stage_slots(shards)[0])
     )
     pages = min(max(sampling.cache_tokens // page, least), most) if sampling.cache_tokens else most
+    # For an array of up to 2^32 bytes, the GPU's kernel takes signed 32-bit offsets, which 8 bits overflow.
+    each = model.arch.layers * model.arch.kv_heads // model.mesh.shape["tensor"] * page * dim
+    if (kernel, dtype) == ("gpu", FLOAT8) and 2**31 < pages * each <= 2**32:
+        pages = 2**31 // each if 2**31 // each >= least else 2**32 // each + 1
     return Paging(kernel, dtype, page, block, pages, own, block * math.ceil((prompt + own) / block))
 
 
 def entry_bytes(model: Decoder, paging: Paging) -> int:
-    """The bytes of one entry, over all layers and heads."""
-    return (
-        2 * model.arch.layers * model.arch.kv_heads * model.arch.head_dim * jnp.dtype(paging.dtype).itemsize
-    )
+    """The bytes of one entry, over all layers and heads. A TPU pads a head to a multiple of 128."""
+    arch, lanes = model.arch, 128 if model.kernel == "splash" or platform(model.mesh) == "tpu" else 1
+    dim = lanes * math.ceil(arch.head_dim / lanes)
+    return 2 * arch.layers * arch.kv_heads * dim * jnp.dtype(paging.dtype).itemsize

@@ -36,9 +36,7 @@ class Slots(NamedTuple):
     shared: Int[Array, "*shard slot"]  # Those of them that are in its prompt's pages.
     table: Int[Array, "*shard slot column"]
     place: Int[Array, "*shard slot"]  # Where this turn's entry goes.
-    tail: Int[
-        Array, "*shard slot"
-    ]  # If it starts now, its prompt's partly filled page, to copy. Else NOWHERE.
+    source: Int[Array, "*shard slot"]  # The page to copy its prompt's tail from, as it starts. Else NOWHERE.
 
 
 def first_schedule(paging: Paging, group: int, prompts: Prompts) -> Schedule:
@@ -88,7 +86,7 @@ def next_turn(paging: Paging, slots: int, prompts: Prompts, schedule: Schedule) 
         shared=jnp.where(busy, shared, 0),
         table=table[at],
         place=jnp.where(busy, page * paging.page + offset, NOWHERE),
-        tail=jnp.where(starts & (offset > 0), prompts.table[at // group, column], NOWHERE),
+        source=jnp.where(starts & (offset > 0), prompts.table[at // group, column], NOWHERE),
     )
 
 

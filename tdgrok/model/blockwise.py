@@ -20,7 +20,7 @@ HIDDEN = -1e30
 
 
 class Softmax(NamedTuple):
-    """A running softmax over some of the keys. `extend` and `join` add more keys, and `result` normalises.
+    """A running softmax over some of the keys. `extend` adds more keys, and `result` normalises.
 
     top = max(scores), mass = sum(exp(scores - top)), mixed = sum(exp(scores - top) x values)
     """
@@ -38,11 +38,6 @@ class Softmax(NamedTuple):
         weights, fade = _exp(scores - top), jnp.exp(self.top - top)
         mixed = product("...qs,...sd->...qd", weights.astype(values.dtype), values)
         return Softmax(top, self.mass * fade + weights.sum(axis=-1, keepdims=True), self.mixed * fade + mixed)
-
-    def join(self, other: "Softmax") -> "Softmax":
-        top = jnp.maximum(self.top, other.top)
-        one, two = jnp.exp(self.top - top), jnp.exp(other.top - top)
-        return Softmax(top, self.mass * one + other.mass * two, self.mixed * one + other.mixed * two)
 
     def result(self) -> Array:
         return self.mixed / jnp.maximum(self.mass, 1)  # The top score alone has a mass of 1.

@@ -129,7 +129,7 @@ class Decoder(nn.Module):
         if not arch.tied:
             self.param("lm_head", INIT, (arch.vocab, arch.width))
         cos_sin, parts = rotation(position, arch), (arch, self.lora, self.mesh)
-        layer: Any = nn.remat(Layer, prevent_cse=not self.scan) if self.remat else Layer
+        layer: Any = nn.remat(Layer, prevent_cse=not self.scan) if self.remat and cache is None else Layer
         if self.scan:
             stack = nn.scan(
                 layer,

@@ -19,8 +19,9 @@ from tdgrok.rl.optimiser import Optimiser
 
 GIB = 2**30
 # How much of the memory sampling may take. The rest is for what is not counted, and on a CPU for the host.
-ACCELERATOR_SHARE, _CPU_SHARE = 0.9, 0.5
+ACCELERATOR_SHARE, _CPU_SHARE = 0.9, 0.75
 _LOGIT_COPIES = 6  # Top-p sorts the logits, and keeps their order and their running sum.
+_SLOTS_SHARE = 1 / 8  # Of the free memory, for the slots' own arrays. More would crowd out the cache.
 
 
 def check_shapes(config: Config, model: Decoder) -> None:
@@ -43,7 +44,7 @@ def check_shapes(config: Config, model: Decoder) -> None:
 
 
 def check_sizes(config: Config, model: Decoder, sampling: Sampling, *, training: bool = True) -> None:
-    """Refuses wrong shapes, and a run of which even `least_bytes` does not fit. It needs no weights."""
+    """Refuses a run of which even `least_bytes` does not fit. It needs no weights."""
     for name, need in least_bytes(config, model, sampling, training=training).items():
         _fit(config, name, need)
 
@@ -91,7 +92,7 @@ def sampling_limit() -> float:
     return _CPU_SHARE * psutil.virtual_memory().total / jax.local_device_count()
 
 
-def with_cache(
+def fitted(
     config: Config,
     model: Decoder,
     sampling: Sampling,
@@ -100,18 +101,25 @@ def with_cache(
     training: bool = True,
     mesh: Any = None,
 ) -> Sampling:
-    """Unless `cache_tokens` is set, gives the cache all that sampling leaves free of a device's `limit`."""
-    if sampling.cache_tokens:
-        return sampling
+    """Sets `slots` and `cache_tokens`, where they are 0 and a device's `limit` of bytes bounds them."""
     mesh, arch = mesh or model.mesh, model.arch
-    held = state_bytes(config, model, training=training, mesh=mesh)
+    held, shards = state_bytes(config, model, training=training, mesh=mesh), data_shards(mesh)
     if not training and jax.process_count() == 1:  # A notebook may hold other models too.
         held = max(held, GIB * math.ceil(_stats().get("bytes_in_use", 0) / GIB))
-    logits = _LOGIT_COPIES * 4 * sampling.stage_slots(data_shards(mesh))[0] * arch.vocab
+    free, paging = limit - held - _beside_cache(model, sampling, mesh), paging_for(model, sampling, shards)
+    entry = entry_bytes(model, paging) / mesh.shape["tensor"]
+    copied = (paging.kernel == "xla") * paging.block * paging.page * entry / arch.layers  # In attention.
+    slot = _LOGIT_COPIES * 4 * arch.vocab + copied
+    if (
+        not sampling.slots
+        and (most := max(int(_SLOTS_SHARE * free / slot), 8)) < sampling.stage_slots(shards)[0]
+    ):
+        sampling = dataclasses.replace(sampling, slots=most)
     prefill = 4 * sampling.max_prompt_tokens * (3 * arch.hidden + 4 * arch.width)
-    free = limit - held - _beside_cache(model, sampling, mesh) - max(logits, prefill)
-    entry = entry_bytes(model, paging_for(model, sampling, data_shards(mesh))) / mesh.shape["tensor"]
-    return dataclasses.replace(sampling, cache_tokens=max(int(free / entry), 1))
+    tokens = int((free - max(slot * sampling.stage_slots(shards)[0], prefill)) / entry)
+    if sampling.cache_tokens or tokens >= paging.pages * paging.page:
+        return sampling
+    return dataclasses.replace(sampling, cache_tokens=max(tokens, 1))
 
 
 def least_bytes(

@@ -29,7 +29,7 @@ from tdgrok.model.transformer import Decoder, Params
 from tdgrok.model.weights import Tensors, load_weights, weight_files
 from tdgrok.run.hosts.process_group import ProcessGroup, process_group
 from tdgrok.run.inputs import read_data, read_tokenizer
-from tdgrok.run.memory import check_programs, check_shapes, check_sizes, sampling_limit, with_cache
+from tdgrok.run.memory import check_programs, check_shapes, check_sizes, fitted, sampling_limit
 from tdgrok.run.process import cache_programs
 from tdgrok.run.storage.fingerprint import fingerprint
 from tdgrok.run.storage.workdir import BASE_WEIGHTS, Paths, Workdir
@@ -186,23 +186,23 @@ class Setup:
     @functools.cached_property
     def sampling(self) -> Sampling:
         """How a training step samples."""
-        return self._with_cache(training_sampling(self.config, self.model.mesh, self.tokenizer))
+        return self._fitted(training_sampling(self.config, self.model.mesh, self.tokenizer))
 
     def evaluation_sampling(self, config: Config | None = None, problems: int = 0) -> Sampling:
         """How evaluation samples: by default under this config's `eval` keys, and for its largest set."""
         problems = problems or max(map(len, self.data.benchmarks.values()))
-        return self._with_cache(
+        return self._fitted(
             evaluation_sampling(config or self.config, self.model.mesh, self.tokenizer, problems)
         )
 
-    def _with_cache(self, sampling: Sampling) -> Sampling:
-        return with_cache(self.config, self.model, sampling, self.memory, training=self._training)
+    def _fitted(self, sampling: Sampling) -> Sampling:
+        return fitted(self.config, self.model, sampling, self.memory, training=self._training)
 
     def _check_sizes(self) -> None:
         check_shapes(self.config, self.model)
         shared = self.config, self.model.mesh, None
         least = training_sampling(*shared) if self._training else evaluation_sampling(*shared, 1)
-        check_sizes(self.config, self.model, self._with_cache(least), training=self._training)
+        check_sizes(self.config, self.model, self._fitted(least), training=self._training)
 
     def _has_own_head(self) -> bool:
         with Tensors(self.base_folder) as tensors:

@@ -17,7 +17,7 @@ from tdgrok.model.transformer import Decoder
 
 # Deviations of the logarithm of a response's length: between prompts, and within a group. They are guesses.
 _BETWEEN, _WITHIN = 0.65, 0.35
-_TURNS = 4096  # Longer responses advance several tokens at a time, so that this takes about a second.
+_TURNS = 4096  # Longer responses advance several tokens at a time, so that this takes seconds.
 
 
 class Decoding(NamedTuple):
@@ -40,6 +40,7 @@ def lognormal_lengths(mean: Any, sampling: Sampling, seed: int = 0) -> Int[np.nd
 def decoding(paging: Paging, sampling: Sampling, shards: int, prompt: int, lengths: np.ndarray) -> Decoding:
     """Runs the engine's schedule with no model, for prompts of `prompt` tokens and these responses."""
     widths, stride = sampling.stage_slots(shards), max(sampling.max_new_tokens // _TURNS, 1)
+    lengths = np.pad(lengths, [(0, sampling.prompts - len(lengths)), (0, 0)])
     by_shard = lengths.reshape(-1, shards, sampling.group_size).swapaxes(0, 1).reshape(shards, -1)
     room = paging.pages - sampling.prompts // shards * -(-(prompt - 1) // paging.page)
     with jax.default_device(jax.devices("cpu")[0]):
@@ -82,7 +83,7 @@ def least_seconds(
 
     cache    the entries that decoding reads, at the memory's bandwidth
     weights  in each turn, the longer of reading the weights and multiplying by them
-    update   the FLOPs of training on every rollout, as `mfu` counts them
+    update   the FLOPs of training on every rollout, with its prompt counted once for its group
     """
     arch, tensor, paging = model.arch, config.mesh.tensor, paging_for(model, sampling, shards)
     work = decoding(paging, sampling, shards, prompt, lengths)

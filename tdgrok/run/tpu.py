@@ -191,9 +191,7 @@ def samplings(config: Config, model: Decoder, mesh: Any, target: Slice) -> list[
         setup.training_sampling(config, mesh, None),
         setup.evaluation_sampling(config, mesh, None, sys.maxsize),
     )
-    return [
-        memory.with_cache(config, model, x, memory.ACCELERATOR_SHARE * target.bytes, mesh=mesh) for x in both
-    ]
+    return [memory.fitted(config, model, x, memory.ACCELERATOR_SHARE * target.bytes, mesh=mesh) for x in both]
 
 
 def least_time(
@@ -203,6 +201,7 @@ def least_time(
     model, mesh = as_on_a_tpu(config, arch), abstract_mesh(config, target)
     sampling = samplings(config, model, mesh, target)[0]
     lengths = step_time.lognormal_lengths(response, sampling)
+    lengths = lengths[: config.grpo.prompts_per_step]  # Any more are padding, to fill the shards evenly.
     least = step_time.least_seconds(config, model, sampling, data_shards(mesh), target.peaks, prompt, lengths)
     return least | {"prompt_tokens": prompt, "response_tokens": round(lengths.mean())}
 

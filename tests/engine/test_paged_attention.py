@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tdgrok.engine import paged_attention
+from tdgrok.engine import sampling as shapes
 from tdgrok.engine.decode import compile_sampler
 from tdgrok.engine.sampling import FLOAT8, Paging, Sampling, paging_for
 from tdgrok.engine.schedule import Slots
@@ -80,3 +81,32 @@ def test_on_a_gpu_the_engine_gives_the_plain_log_probs_though_rollouts_are_put_b
     assert work.turns.sum() > 30
     for prompt, tokens, log_probs in zip(prompts, out.tokens[:, 1], out.log_probs[:, 1], strict=True):
         tiny.assert_close(log_probs, tiny.plain_log_probs(plain, params, prompt, tokens, length=160), 0.1)
+
+
+def test_the_engine_gives_the_plain_log_probs_with_the_kernel_for_tpus():
+    arch = tiny.arch(head_dim=128, heads=2, kv_heads=1)
+    model = tiny.model(arch, scan=True, remat=True, kernel="splash", dtype="bfloat16")
+    sampling, params, prompts = (
+        Sampling(2, 1, 140, 2, (99,)),
+        tiny.weights(model),
+        [[*range(32)] * 4 + [1] * 5, [3]],
+    )
+    assert paging_for(model, sampling, 1).kernel == "tpu"
+    out, _ = tiny.sampled(compile_sampler(model, sampling), model, sampling, params, prompts)
+    for prompt, tokens, log_probs in zip(prompts, out.tokens[:, 0], out.log_probs[:, 0], strict=True):
+        plain = tiny.plain_log_probs(tiny.model(arch, scan=True), params, prompt, tokens, length=140)
+        tiny.assert_close(log_probs, plain, 0.05)
+
+
+@pytest.mark.parametrize(
+    "new, asked, got", [(4096, 128_000, 74_880), (80_000, 128_000, 149_824), (4096, 192_000, 192_000)]
+)
+def test_an_8_bit_pool_never_has_a_size_that_overflows_the_offsets_of_the_kernel_for_gpus(
+    new, asked, got, monkeypatch
+):
+    monkeypatch.setattr(shapes, "capability", lambda device: (9, 0))
+    model = tiny.model(
+        tiny.arch(layers=28, heads=8, kv_heads=8, head_dim=128), kernel="cudnn", dtype="bfloat16"
+    )
+    sampling = Sampling(8, 8, 2, new, (0,), cache_tokens=asked, cache_dtype="float8")
+    assert paging_for(model, sampling, 1).pages * 64 == got and not 2**31 < got * 28 * 8 * 128 <= 2**32

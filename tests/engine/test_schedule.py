@@ -28,8 +28,8 @@ def played(prompts, lengths, pages, kernel="tpu"):
         busy = np.flatnonzero(slots.length)
         assert busy.tolist() == [*range(len(busy))] and len(busy) and len(turns) < 999
         for slot in busy:
-            if slots.tail[slot] < NOWHERE:
-                pool[slots.place[slot] // PAGE] = pool[slots.tail[slot]]
+            if slots.source[slot] < NOWHERE:
+                pool[slots.place[slot] // PAGE] = pool[slots.source[slot]]
             pool.flat[slots.place[slot]] = 1000 * (1 + slots.rollout[slot]) + slots.written[slot]
         for slot in busy:
             own = 1000 * (1 + slots.rollout[slot]) + np.arange(slots.written[slot] + 1)

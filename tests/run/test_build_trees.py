@@ -273,6 +273,7 @@ def test_a_real_policy_is_probed_once_and_a_kill_changes_nothing(tmp_path, monke
     lines = (tmp_path / "journal.jsonl").read_text().splitlines(keepends=True)
     (tmp_path / "journal.jsonl").write_text("".join(lines[:6]) + lines[6][:20])
     before = len(calls)
+    settings.sampler.stages, settings.sampler.cache_tokens = 2, 9999  # They change no rollout.
     assert tdgrok.build_trees(settings, tmp_path) == result
     assert output(tmp_path) == whole
     probed = sum(len(problems) for _, problems, _ in calls[before:])

@@ -19,7 +19,7 @@ from tdgrok.data.catalogue import BENCHMARKS
 from tdgrok.model.architecture import PUBLISHED, read_architecture
 from tdgrok.model.hardware import Peaks
 from tdgrok.model.sharding import make_mesh
-from tdgrok.run import setup, step_time, tpu
+from tdgrok.run import memory, setup, step_time, tpu
 from tdgrok.run.tpu import find_slice
 from tests import tiny
 from tests.tpu.test_preflight import PODS, slice_of
@@ -88,6 +88,23 @@ def test_the_docs_give_each_pod_configs_figures(path):
     cells = [f"`{path.stem}`", slice_of(path), "{fsdp} x {tensor}".format(**found["mesh"]), *gib]
     row = " | ".join([*cells, f"{found['cache_tokens'] / 1000:,.0f}k", *seconds])
     assert f"| {row} |" in (tiny.ROOT / "docs/tpus.md").read_text()
+
+
+def test_logits_do_not_crowd_out_the_cache_and_padding_takes_no_time():
+    def checked(tpu, prompts):
+        values = {"grpo__prompts_per_step": prompts, "sampler__max_new_tokens": 2000, "model__dtype": "auto"}
+        return tdgrok.preflight(tiny.config_dict("qwen3_1b7_math", **values), tpu)
+
+    assert checked("v6e-16", 1024)["cache_tokens"] > 1_500_000
+    assert checked("v6e-256", 4)["time"]["update"] == pytest.approx(
+        checked("v6e-16", 4)["time"]["update"] / 16, rel=0.1
+    )
+
+
+def test_memory_that_does_not_bound_the_sampler_leaves_it_as_it_is_so_that_it_compiles_once():
+    config, sampling = tiny.config(), setup.Sampling(4, 8, 64, 512, (0,))
+    assert memory.fitted(config, tiny.model(), sampling, 1e9) == sampling
+    assert 0 < memory.fitted(config, tiny.model(), sampling, 2e6).cache_tokens < 2e6 / 256
 
 
 def test_a_steps_least_time_worked_by_hand():

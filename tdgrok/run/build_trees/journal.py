@@ -42,7 +42,7 @@ _DECIDE = (
 _DECIDE_FILES = ("verify.custom", "tree.decomposer", "teacher.prompts")
 _DECIDE_LENGTHS = ("model.name", "prompt.", "sampler.max_prompt_tokens")
 _DECIDE_PROBES = ("model.dtype", "sampler.", "grpo.group_size", "tree.patience")
-_MAY_CHANGE = {"sampler.slots", "sampler.cache_tokens", *TEACHER_MAY_CHANGE}
+_MAY_CHANGE = {"sampler.slots", "sampler.stages", "sampler.cache_tokens", *TEACHER_MAY_CHANGE}
 
 
 class Journal(Paths):
