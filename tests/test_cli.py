@@ -267,7 +267,10 @@ def test_eval_prints_a_table_and_takes_a_list_of_rows_from_a_config(tmp_path, ca
         (["demo", "--config.seed=1"], "demo does not take --config.seed=1"),
         (["eval", "--config=addition"], "--workdir"),
         (["eval", "--config=addition", "--workdir=run", "--config.data.eval=missing.jsonl"], "missing.jsonl"),
-        (["eval", "--config=addition", "--workdir=run", "--config.eval.samples=999999999"], "sampling needs"),
+        (
+            ["eval", "--config=addition", "--workdir=run", "--config.eval.samples=999999999"],
+            "evaluating needs",
+        ),
     ],
 )
 def test_a_mistake_in_another_command_gets_one_line_and_exit_2(

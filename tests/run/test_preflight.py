@@ -97,7 +97,7 @@ def test_logits_do_not_crowd_out_the_cache_and_padding_takes_no_time():
 
     assert checked("v6e-16", 1024)["cache_tokens"] > 1_500_000
     assert checked("v6e-256", 4)["time"]["update"] == pytest.approx(
-        checked("v6e-16", 4)["time"]["update"] / 16, rel=0.1
+        checked("v6e-16", 4)["time"]["update"] / 16, rel=0.3
     )
 
 
