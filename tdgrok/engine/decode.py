@@ -63,7 +63,8 @@ def compile_sampler(model: Decoder, sampling: Sampling) -> jax.stages.Compiled:
         in_shardings=(weight_shardings(params, model.mesh), rows),
         out_shardings=(rows, whole),
     )
-    return program.lower(params, program_input(model, sampling)).compile()
+    prompts = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), program_input(model, sampling))
+    return program.lower(params, prompts).compile()
 
 
 def sample(model: Decoder, sampling: Sampling, params: Params, prompts: Prompts) -> tuple[Rollouts, Work]:
