@@ -60,7 +60,7 @@ lint: .venv/.dev .venv/.shellcheck
 	$(BIN)/lint-imports
 	PATH="$$PATH:$(CURDIR)/.venv/shellcheck/bin" shellcheck .ci/run launch/*.sh
 
-# TRL and Tunix get environments of their own in .venv/peers. It takes half an hour on 2 cores, and 24 GiB.
+# TRL and Tunix get environments of their own in .venv/peers. It takes 35 minutes on 2 cores, and 24 GiB.
 bench: install
 	$(BIN)/python -m benchmarks.speed $(DATA)
 
