@@ -195,7 +195,7 @@ def _least_time(time: Mapping[str, float], cache_tokens: int) -> list[str]:
     return [
         "",
         f"With prompts of {time['prompt_tokens']:,} tokens and responses of {time['response_tokens']:,} on "
-        f"average, a step takes at least {sum(map(time.__getitem__, parts)):,.4g} s at peak rates:",
+        f"average, a step takes at least {sum(time[part] for part in parts):,.4g} s at peak rates:",
         *(f"{time[part]:>10,.4g} s  {what}" for part, what in parts.items()),
         f"It is bound by {parts[max(parts, key=time.__getitem__)]}.",
         f"A data shard's cache holds {cache_tokens:,} tokens. Rollouts that it puts back add "

@@ -131,10 +131,8 @@ class Meter:
         sample, grade, decoded, read = (
             batch.cost.get(x, 0.0) for x in ("seconds/sample", "seconds/grade", "decoded", "read")
         )
-        entries, common = (
-            np.array([len(x) - 1 for x in batch.prompts]),
-            common_start([x[:-1] for x in batch.prompts]),
-        )
+        starts = [prompt[:-1] for prompt in batch.prompts]
+        entries, common = np.array([len(x) for x in starts]), common_start(starts)
         positions = [np.arange(common)]  # Those that sampling needs: each start once, and each response.
         for size, group in zip(entries, lengths, strict=True):
             positions += [np.arange(common, size), *(size + np.arange(n) for n in group)]

@@ -20,7 +20,7 @@ _BETWEEN, _WITHIN = 0.65, 0.35
 _TURNS = 4096  # Longer responses advance several tokens at a time, so that this takes seconds.
 
 
-class Decoding(NamedTuple):
+class StepWork(NamedTuple):
     """What the engine does in a step. All data shards turn together."""
 
     turns: dict[int, int]  # By the stage's slots.
@@ -37,7 +37,7 @@ def lognormal_lengths(mean: Any, sampling: Sampling, seed: int = 0) -> Int[np.nd
     return np.clip(drawn, 1, sampling.max_new_tokens).astype(np.int32)
 
 
-def decoding(paging: Paging, sampling: Sampling, shards: int, prompt: int, lengths: np.ndarray) -> Decoding:
+def decoding(paging: Paging, sampling: Sampling, shards: int, prompt: int, lengths: np.ndarray) -> StepWork:
     """Runs the engine's schedule with no model, for prompts of `prompt` tokens and these responses."""
     widths, stride = sampling.stage_slots(shards), max(sampling.max_new_tokens // _TURNS, 1)
     lengths = np.pad(lengths, [(0, sampling.prompts - len(lengths)), (0, 0)])
@@ -46,7 +46,7 @@ def decoding(paging: Paging, sampling: Sampling, shards: int, prompt: int, lengt
     with jax.default_device(jax.devices("cpu")[0]):
         turns, read, decoded = _run(paging, tuple(widths), stride, room, prompt - 1, by_shard)
     again = float(decoded) / -int((by_shard // -stride).sum()) - 1
-    return Decoding(dict(zip(widths, (stride * turns).tolist(), strict=True)), stride * float(read), again)
+    return StepWork(dict(zip(widths, (stride * turns).tolist(), strict=True)), stride * float(read), again)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
