@@ -37,7 +37,7 @@ test-released: .venv/.dev
 test-install: .venv/.dev
 	PYTHONS="$(PYTHONS)" $(BIN)/pytest tests/install
 
-# These compare with math-verify and with transformers on torch, and download SmolLM2-135M-Instruct.
+# These compare with math-verify and with transformers on torch, train in TRL, and download SmolLM2-135M-Instruct.
 test-peers: .venv/.peers
 	$(BIN)/pytest tests/peers
 
@@ -106,7 +106,7 @@ fuzz: .venv/.dev
 	touch $@
 
 .venv/.peers: .venv/.dev
-	$(INSTALL) -c requirements.txt torch==2.13.0 math-verify==0.9.0
+	$(INSTALL) -c requirements.txt torch==2.13.0 math-verify==0.9.0 trl==1.20.0
 	touch $@
 
 .venv/.tpu: .venv/.dev

@@ -36,14 +36,13 @@ PARTS = ("even", "odd", "more", "fresh")  # The halves, by id, of the first two 
 
 # The flaws that need no solver, and the reason that each must be rejected with.
 REASONS = {
-    "dangling": "not_self_contained",
-    "unverifiable": "not_verifiable",
     "contradicts_solution": "contradicts_solution",
     "states_answer": "states_answer",
     "repeats_ancestor": "repeats_ancestor",
     "repeats_evaluation": "repeats_evaluation",
     "too_long": "too_long",
 }
+NEED_REVIEW = ("dangling", "unverifiable")  # Only the plainest of these show without a reader.
 NEED_SOLVER = ("wrong_gold", "missing_given")
 
 
@@ -130,6 +129,9 @@ def report_free(cases: Sequence[Case], checks: Checks, show: Sequence[str]) -> N
             false = _share(reason in map(REASONS.get, flaws) for flaw, reason in here if not flaw)
             cells.append(f"{caught:>14}{false:>8}")
         print(f"{name:<22}" + "".join(cells))
+    for flaw in NEED_REVIEW:
+        rejected = _share(bool(reason) for case, reason in results if case.flaw == flaw)
+        print(f"rejected, of the {flaw}: {rejected}")
     for flaw in ("guessable", ""):
         rejected = _share(reason == "guessable" for case, reason in results if case.flaw == flaw)
         claimed = (Proposal(case.problem, claimed=True) for case in cases if case.flaw == flaw)

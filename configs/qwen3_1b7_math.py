@@ -1,10 +1,10 @@
 """Qwen3-1.7B, thinking, on DeepScaleR, for a v6e-16.
 
     tdgrok preflight --config=qwen3_1b7_math --tpu=v6e-16
-    tdgrok train --config=qwen3_1b7_math --config.teacher.url=URL --workdir=gs://BUCKET/RUN
+    tdgrok train --config=qwen3_1b7_math --workdir=gs://BUCKET/RUN
 
 It has never run: docs/tpus.md has its memory and its least time, and it has no score.
-With no teacher, only the problems that have a worked solution are split.
+The policy is its own teacher, so only the problems that have a worked solution are split.
 """
 
 from ml_collections import ConfigDict
@@ -34,6 +34,8 @@ def get_config() -> ConfigDict:
     config.grpo.row_lengths = 1
     config.grpo.logit_tokens = 2048
 
+    config.teacher.model = "policy"  # With `remainder` behind it. `teacher.url` puts a server in its place.
+    config.tree.lag = 4  # The teacher's turn takes about as long as a step, however few its requests.
     config.teacher.max_tokens = 16_384
     config.teacher.concurrency = 64
     config.teacher.budget = 500_000_000

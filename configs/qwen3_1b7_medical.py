@@ -1,10 +1,10 @@
 """Qwen3-1.7B, thinking, on MedQA and MedCalc-Bench, for a v5litepod-16.
 
     tdgrok preflight --config=qwen3_1b7_medical --tpu=v5litepod-16
-    tdgrok train --config=qwen3_1b7_medical --config.teacher.url=URL --workdir=gs://BUCKET/RUN
+    tdgrok train --config=qwen3_1b7_medical --workdir=gs://BUCKET/RUN
 
 It has never run: docs/tpus.md has its memory and its least time, and it has no score.
-With no teacher, only MedCalc-Bench's problems are split.
+MedQA has no explanations, so without a stronger teacher only MedCalc-Bench's problems are split.
 """
 
 from ml_collections import ConfigDict

@@ -1,7 +1,7 @@
 """Qwen3-8B, thinking, on DeepScaleR, for a v5p-32.
 
     tdgrok preflight --config=qwen3_8b_math --tpu=v5p-32
-    tdgrok train --config=qwen3_8b_math --config.teacher.url=URL --workdir=gs://BUCKET/RUN
+    tdgrok train --config=qwen3_8b_math --workdir=gs://BUCKET/RUN
 
 It has never run: docs/tpus.md has its memory and its least time, and it has no score.
 """

@@ -1,7 +1,7 @@
 """Qwen3-8B with LoRA, thinking, on DeepScaleR, for a v6e-8.
 
     tdgrok preflight --config=qwen3_8b_math_lora --tpu=v6e-8
-    tdgrok train --config=qwen3_8b_math_lora --config.teacher.url=URL --workdir=gs://BUCKET/RUN
+    tdgrok train --config=qwen3_8b_math_lora --workdir=gs://BUCKET/RUN
 
 It has never run: docs/tpus.md has its memory and its least time, and it has no score.
 """

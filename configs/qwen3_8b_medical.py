@@ -1,7 +1,7 @@
 """Qwen3-8B, thinking, on MedQA and MedCalc-Bench, for a v4-32.
 
     tdgrok preflight --config=qwen3_8b_medical --tpu=v4-32
-    tdgrok train --config=qwen3_8b_medical --config.teacher.url=URL --workdir=gs://BUCKET/RUN
+    tdgrok train --config=qwen3_8b_medical --workdir=gs://BUCKET/RUN
 
 It has never run: docs/tpus.md has its memory and its least time, and it has no score.
 """

@@ -272,7 +272,7 @@ def _decompose(arguments: Namespace) -> int:
     "check a config for a TPU slice, here, and say whether it fits and how fast it can be",
     _CONFIG,
     _flag("--tpu", "such as v6e-16, v5litepod-64 or v4-32", required=True, metavar="SLICE"),
-    _flag("--strict", "refuse bad data and a missing teacher.url", action="store_true"),
+    _flag("--strict", "refuse bad data and a missing teacher", action="store_true"),
     _flag("--prompt-tokens", "a prompt's length, for a step's least time", type=int, metavar="N"),
     _flag("--response-tokens", "the responses' mean length, for the same", type=int, metavar="N"),
 )

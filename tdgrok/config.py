@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tdgrok.errors import UserError
 
+POLICY = "policy"  # The `teacher.model` that is the model in training.
 AUTO = "auto"  # The `method` that `train` makes `td_grokking` if some problem can be split, and else `grpo`.
 
 
@@ -221,7 +222,9 @@ class TreeConfig:
     frontier: Literal["signal", "uniform"] = _key(
         "signal", "Draw nodes by the `signal` of their depth and their own, or all alike: `uniform`."
     )
-    lag: int = _key(1, "Steps between asking for an expansion and admitting it.")
+    lag: int = _key(
+        1, "Steps between asking for a split and admitting it, or between an embedded teacher's turns."
+    )
     wait: float = _key(60.0, "Seconds that a step waits for a teacher or your function, before it goes on.")
     wait_share: float = _key(
         0.02, "The share of a run's time that all such waits may take. 1 means no limit.", high=1
@@ -234,10 +237,16 @@ class TreeConfig:
 
 @dataclasses.dataclass(frozen=True)
 class TeacherConfig:
-    url: str = _key(
-        "", "An OpenAI-compatible server, such as `http://localhost:8000/v1`. There is no default."
+    url: str = _key("", "An OpenAI-compatible server, such as `http://localhost:8000/v1`.")
+    model: str = _key(
+        "",
+        "With no URL: a hub name, a folder or `policy`, which runs on the run's own devices. With one: the "
+        "model's name there, if the server has several.",
     )
-    model: str = _key("", "The model's name there. If empty, the server's only one.")
+    way: Literal["auto", "list", "steps"] = _key(
+        "auto", "Ask for a `list` of subproblems, or about a solution's `steps`. `auto` tells by a trial."
+    )
+    review: bool = _key(True, "Have it review each list, before the vote.")
     key_variable: str = _key(
         "TDGROK_TEACHER_KEY", "The environment variable that holds the key, if one is needed."
     )
@@ -248,7 +257,7 @@ class TeacherConfig:
     temperature: float = _key(0.7, "For all its replies.")
     schema: bool = _key(True, "Ask the server to hold replies to a JSON schema. Some then stop thinking.")
     extra: str = _key("", 'More fields for each request, as JSON: `{"reasoning_effort": "high"}`.')
-    concurrency: int = _key(16, "Requests at one time.", 1, 1024)
+    concurrency: int = _key(16, "Requests to a server at one time.", 1, 1024)
     seconds: float = _key(600.0, "How long a reply may take.", 0.01, 86_400)
     retries: int = _key(4, "Further tries of a request, before its work is put off.", high=100)
     cache: str = _key("", "The folder of its replies. If empty, `tdgrok/teacher` in the user's cache folder.")
@@ -261,6 +270,16 @@ class TeacherConfig:
     solutions: int = _key(
         3, "Independent solutions of a subproblem. More than half must reach its gold.", 1, 50
     )
+
+    @property
+    def embedded(self) -> bool:
+        """Whether the teacher runs in this process."""
+        return bool(self.model and not self.url)
+
+    @property
+    def is_policy(self) -> bool:
+        """Whether the teacher is the policy itself. A server takes its place."""
+        return self.embedded and self.model == POLICY
 
 
 @dataclasses.dataclass(frozen=True)
@@ -299,6 +318,7 @@ class CompareConfig:
     roots: int = _key(0, "At most this many training roots are taken. 0 means all.")
     probes: int = _key(16, "A root is zero-reward if the base fails it this many times.", low=1)
     zero_reward: bool = _key(False, "Train and evaluate on the zero-reward roots alone.")
+    filter_held_out: bool = _key(True, "If false, `zero_reward` leaves the held-out problems as they are.")
     easy: str = _key(
         "", "Easy problems, to measure forgetting. If empty, held-out roots that the base solved."
     )

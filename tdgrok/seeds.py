@@ -18,6 +18,7 @@ class Purpose(enum.IntEnum):
     PROBE = 6
     MEASURE = 7
     AHEAD = 8
+    TEACH = 9
 
 
 class Key(NamedTuple):

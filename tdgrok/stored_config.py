@@ -12,7 +12,7 @@ from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
-from tdgrok.config import AUTO, Config, flatten
+from tdgrok.config import AUTO, POLICY, Config, flatten
 from tdgrok.errors import UserError, check_version, contrast
 
 _log = logging.getLogger(__name__)
@@ -24,9 +24,12 @@ FILES = ("config.json", "decompose.json")  # Of a run, and of trees built before
 # It had these keys. Work that began with it keeps them in its file, and is recognised by them.
 RETIRED = tuple(f"tree.{key}" for key in ("pool", "pool_steps", "mastery", "root_share", "probe_share"))
 # Its defaults, or its named configs, gave these keys other values.
-_MOVED = ("optimiser.warmup_updates", "tree.decomposer", "tree.patience", "tree.lag", "tree.half_life")
+_MOVED = (
+    *("optimiser.warmup_updates", "teacher.model"),
+    *("tree.decomposer", "tree.patience", "tree.lag", "tree.half_life"),
+)
 # It lacked these keys, and behaved as if they had these values, which are not their defaults.
-_ADDED = {"prompt.ask_for_form": False}
+_ADDED = {"prompt.ask_for_form": False, "teacher.way": "list", "teacher.review": False}
 
 TEACHER_MAY_CHANGE = [
     f"teacher.{key}"
@@ -156,7 +159,10 @@ def rerouted(stored: Mapping[str, Any], config: Config) -> str | None:
     That must not happen on a resume, because the nodes that are split already would not be split again.
     """
     if "auto" in re.split(r"[\s,]+", config.tree.decomposer):
-        for key, value in (("teacher.url", config.teacher.url), ("tree.stored", config.tree.stored)):
+        values = {"tree.stored": config.tree.stored}
+        if config.teacher.model in ("", POLICY):  # Any other is the same teacher, here or on a server.
+            values["teacher.url"] = config.teacher.url
+        for key, value in values.items():
             if bool(stored[key]) != bool(value):
                 return f"{key} is {'set there and empty' if stored[key] else 'empty there and set'} here"
     return None

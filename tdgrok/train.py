@@ -65,7 +65,8 @@ def training_loop(run: "Trainer", setup: "Setup") -> None:
         microbatches = run.meter.watch(pack(batch, learner.rows))  # The meter only times and counts them.
         metrics = learner.update(microbatches, run.progress)  # The gradient of rl/losses.py, then optax.
         metrics |= run.meter.row(batch)
-        method.settle(step)  # Admits the subproblems that are ready: tree/admission.py.
+        with run.teaching():  # An embedded teacher generates here: run/embedded.py.
+            method.settle(step)  # Admits the subproblems that are ready: tree/admission.py.
         run.finish_step(batch, metrics)
 
 

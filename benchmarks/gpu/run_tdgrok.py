@@ -21,7 +21,7 @@ from tdgrok.model.weights import load_weights
 from tdgrok.rl.learner import Learner
 from tdgrok.rl.packing import pack
 from tdgrok.rl.rollouts import RolloutBatch
-from tdgrok.run.memory import fitted, sampling_limit
+from tdgrok.run.memory import fitted, sampling_limit, state_bytes
 from tdgrok.seeds import Key, Purpose
 
 
@@ -38,7 +38,7 @@ def main(folder: Path) -> None:
         grpo=GrpoConfig(row_tokens=2 * (prompt + limit), row_lengths=4, logit_tokens=512),
     )
     sampling = Sampling(len(prompts), group, prompt, limit, (job["end"],), stages=3)
-    sampling = fitted(config, model, sampling, sampling_limit())
+    sampling = fitted(model, sampling, sampling_limit() - state_bytes(config, model))
     engine, learner = Engine(model, Tokenizer(folder, PromptConfig())), Learner(model, config)
     learner.start(load_weights(model, folder))
     posed = RolloutBatch(

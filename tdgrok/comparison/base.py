@@ -38,7 +38,10 @@ _KEYS = {"config", "data", "roots", "sets", "samples", "successes", "constant", 
 _DECIDE = (
     *("model.name", "prompt.", "verify.custom", "sampler.temperature", "sampler.top_", "sampler.end_tokens"),
     *("sampler.max_new_tokens", "eval.problems", "eval.max_new_tokens", "eval.temperature", "eval.top_"),
-    *(f"compare.{key}" for key in ("roots", "probes", "zero_reward", "watched", "samples")),
+    *(
+        f"compare.{key}"
+        for key in ("roots", "probes", "zero_reward", "filter_held_out", "watched", "samples")
+    ),
 )
 _CONSTANTS = 32  # So many of the commonest golds are tried as a constant answer.
 
@@ -49,7 +52,8 @@ class Base:
     A file that was made with other settings, other data, another verifier or other weights is refused.
 
     Attributes:
-      document: The file's contents. Under `totals` it also has each set's size before a part was taken.
+      document: The file's contents. Under `totals` it also has each set's size before a part was taken, and
+        under `benchmarks` the `places` of each source's problems among the held-out ones, and its `total`.
       digest: A hash of the problems, which each run's result records.
       data: What each run trains and evaluates on.
       sets: The problems that the base was scored on, by name.
@@ -99,6 +103,7 @@ class Base:
             roots, held_out, [*data.held_out, *easy], {HELD_OUT: held_out}, sizes, watched, below
         )
         self.document: Document = document | {"totals": sizes | ({EASY: easy_total} if easy else {})}
+        self.document["benchmarks"] = _benchmarks(data, held_out)
         self.sets = sets
         self.digest = digest_of([document["roots"], document["sets"]])
 
@@ -170,17 +175,18 @@ def _survey(
     roots = decontaminated(setup.data.roots, easy, below) if easy else setup.data.roots
     # A root with a wrong gold is not trained on, and would pass for zero-reward however well it is solved.
     roots = [root for root in roots if not gold_fails(root)]
+    filtered = options.zero_reward and options.filter_held_out
+    held_out = [root for root in held_out if not (filtered and gold_fails(root))]
     if options.zero_reward:
-        held_out = [root for root in held_out if not gold_fails(root)]
         rates = probe(roots, "training roots", options.roots)
         roots = failed = _failed(roots, rates)[: options.roots or None]
     else:
         roots = roots[: options.roots or None]
         failed = _failed(roots, probe(roots, "training roots", options.watched))
-    if options.zero_reward or not easy:
+    if filtered or not easy:
         rates = probe(held_out, "held-out roots")
         easy = easy or [problem for problem, rate in zip(held_out, rates, strict=True) if rate >= 0.5]
-        held_out = _failed(held_out, rates) if options.zero_reward else held_out
+        held_out = _failed(held_out, rates) if filtered else held_out
     _require_some(config, roots, held_out, unjudged=probe.unjudged)
     sets = {HELD_OUT: held_out, ZERO_REWARD: failed[: options.watched], EASY: easy[: options.watched]}
     sets = {name: problems for name, problems in sets.items() if problems}
@@ -193,6 +199,16 @@ def _survey(
         "constant": _best_constant(setup, roots, held_out),
         "probe_tokens": probe.tokens,
     }
+
+
+def _benchmarks(data: Data, held_out: Sequence[Problem]) -> Document:
+    """Which of the held-out problems each source has. Empty if there is only one source."""
+    found = {}
+    for name, problems in data.benchmarks.items() if len(data.benchmarks) > 1 else ():
+        ids = {problem.id for problem in problems}
+        if places := {x.id: place for place, x in enumerate(held_out) if x.id in ids}:
+            found[name] = {"places": [*places.values()], "total": data.sizes[name]}
+    return found
 
 
 def _failed(roots: Sequence[Problem], rates: Sequence[float]) -> list[Problem]:

@@ -50,6 +50,16 @@ def summarise(
             found["tokens_to_target"] = intervals.over_spans(spans[name])
         return found
 
+    def benchmark(places: list[int], total: int) -> Document:
+        some = {name: x["pass@1"][:, places] for name, x in scores.items()}
+        others = [name for name in arms if name != first]
+        return {
+            "problems": len(places),
+            "total": total,
+            "pass@1": {name: intervals.over_both(x) for name, x in some.items()},
+            "against_first": {x: intervals.difference_over_both(some[x], some[first]) for x in others},
+        }
+
     constant, config = base["constant"], runs[first][0]["config"]
     return {
         "model": config["model"]["name"],
@@ -61,6 +71,7 @@ def summarise(
         "totals": base["totals"],
         "base": {"measures": measures("base"), "probe_tokens": base["probe_tokens"]},
         "constant": {"answer": constant["answer"], **intervals.over_both(np.array([constant["successes"]]))},
+        "benchmarks": {name: benchmark(**x) for name, x in base.get("benchmarks", {}).items()},
         "methods": {
             name: {
                 "method": runs[name][0]["config"]["method"],

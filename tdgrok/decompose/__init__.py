@@ -5,7 +5,7 @@
     remainder*.py   the decomposer that gives away the start of a worked solution
     stored*.py      the decomposer that reads trees from a file
     custom.py       a user's own function as a decomposer
-    teacher/        the decomposer that asks a model on a server
+    teacher/        the decomposer that asks a model
     checks/         why a proposal is rejected
     text.py, numbers.py   reading of prose and numbers, which the above share
 

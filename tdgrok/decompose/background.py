@@ -1,15 +1,59 @@
-"""Runs calls on daemon threads.
+"""Runs the decomposers' calls: on daemon threads, or in rounds for a teacher that is embedded.
 
 A ThreadPoolExecutor joins its threads at exit, and so would keep the program open until a teacher replies.
 """
 
+import collections
+import concurrent.futures
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
 Result = TypeVar("Result")
+
+_ROUND = 1024  # The calls that wait together. Their requests fill a pod's batch.
+
+
+class Waiting(BaseException):
+    """A call has queued a request, and must be made again once that is served. It is no error."""
+
+
+class Rounds:
+    """Makes calls on the thread that owns the devices, in rounds, so that their requests are served together.
+
+    In a round each call runs until it returns or raises Waiting. `serve` then generates all the replies that
+    are wanted, and the next round makes the waiting calls again, from their start. They find their earlier
+    replies stored, and so get further. No clock decides what is in a batch.
+    """
+
+    def __init__(self, serve: Callable[[], None]) -> None:
+        self._serve, self._calls = serve, collections.deque[Any]()
+
+    def submit(self, function: Callable[..., Result], *args: Any) -> Future[Result]:
+        self._calls.append((future := Future[Result](), function, args))
+        return future
+
+    def work(self, enough: Callable[[], bool] = lambda: False) -> None:
+        """Takes rounds until `enough()`, or until all calls are done."""
+        while self._calls and not enough():
+            waiting: list[Any] = []
+            while self._calls and len(waiting) < _ROUND:
+                future, function, args = call = self._calls.popleft()
+                try:
+                    if not future.cancelled():
+                        future.set_result(function(*args))
+                except Waiting:
+                    waiting.append(call)
+                except Exception as error:
+                    future.set_exception(error)
+            self._calls.extendleft(reversed(waiting))
+            if waiting:
+                self._serve()
+
+    def close(self) -> None:
+        self._calls.clear()
 
 
 class Background:
@@ -26,6 +70,9 @@ class Background:
             self._started += 1
             threading.Thread(target=self._work, name="tdgrok-background", daemon=True).start()
         return future
+
+    def work(self, enough: Callable[[], bool] = lambda: False) -> None:
+        """Does nothing, since the threads work by themselves."""
 
     def close(self) -> None:
         """Drops the calls that have not begun."""
@@ -45,6 +92,13 @@ def background(function: Callable[..., Result], *args: Any) -> Future[Result]:
         target=_run, args=(future, function, args), name="tdgrok-background", daemon=True
     ).start()
     return future
+
+
+def side_by_side(function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+    """`function` of each item, with a thread for each. If any raises, it does so once all have ended."""
+    futures = [background(function, item) for item in items]
+    concurrent.futures.wait(futures)
+    return [future.result() for future in futures]
 
 
 def _run(future: Future[Result], function: Callable[..., Result], args: tuple[Any, ...]) -> None:

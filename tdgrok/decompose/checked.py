@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 from tdgrok.config import Config
 from tdgrok.data.problem import Problem
-from tdgrok.decompose.background import background
+from tdgrok.decompose.background import Background, Rounds, side_by_side
 from tdgrok.decompose.checks import Checks
 from tdgrok.decompose.proposal import (
     DECOMPOSER_FAILED,
@@ -23,6 +23,9 @@ from tdgrok.decompose.proposal import (
 )
 from tdgrok.decompose.registry import NAMES, make_decomposer, named
 from tdgrok.decompose.stored import Stored
+from tdgrok.decompose.teacher.chat import BatchModel
+from tdgrok.decompose.teacher.senders import BatchClient
+from tdgrok.decompose.teacher.teacher import Teacher
 from tdgrok.errors import UserError, first_line
 from tdgrok.verify.grader import Grader
 
@@ -47,10 +50,15 @@ class CheckedProposal(NamedTuple):
 
 
 class Expansion(NamedTuple):
-    """What came of decomposing one problem: its checked proposals, or the reason why it was declined."""
+    """What came of decomposing one problem: its checked proposals, or the reason why it was declined.
+
+    Attributes:
+      disputed: Whether the teacher holds the problem's own gold to be wrong.
+    """
 
     proposals: Sequence[CheckedProposal] = ()
     declined: str = ""
+    disputed: bool = False
 
 
 class CheckedDecomposer:
@@ -63,11 +71,11 @@ class CheckedDecomposer:
       count_tokens: Gives the length of a problem's whole prompt.
       held_out: The evaluation problems, which no subproblem may repeat.
       ledger: The workdir's record of the teacher's tokens. By default none is kept.
-      training: Whether it serves a training run. See `Teacher`.
+      training, model: Whether it serves a training run, and what runs an embedded teacher. See `Teacher`.
 
     Attributes:
       propose: The chain of decomposers, without the checks.
-      teacher: There is one whenever `teacher.url` is set. Even in no chain, it checks suspect nodes again.
+      teacher: There is one if `teacher.url` or `.model` is set. Even in no chain, it checks suspects again.
       threads: How many problems to decompose at a time.
       free: Whether only built-in rules are used, which take next to no time and are never unavailable.
     """
@@ -79,14 +87,13 @@ class CheckedDecomposer:
         held_out: Iterable[Problem] = (),
         ledger: Path = Path(os.devnull),
         training: bool = False,
+        model: BatchModel | None = None,
     ) -> None:
         self._config, self._count_tokens, self._held_out = config, count_tokens, held_out
         self._names, self._closing = named(config.tree), contextlib.ExitStack()
         self.grader, self.teacher = Grader(config.verify), None
-        if config.teacher.url or "teacher" in self._names:
-            from tdgrok.decompose.teacher.teacher import Teacher
-
-            self.teacher = Teacher(config.teacher, self.grader, ledger, training)
+        if config.teacher.url or config.teacher.model or "teacher" in self._names:
+            self.teacher = Teacher(config.teacher, self.grader, ledger, training, model)
             self._closing.callback(self.teacher.close)
         self._stored = Stored(config.tree.stored, config.tree.max_depth) if config.tree.stored else None
         by_teacher = self.teacher.decompose if self.teacher else None
@@ -116,7 +123,13 @@ class CheckedDecomposer:
 
     def __call__(self, problem: Problem, failures: Sequence[str] = ()) -> Expansion:
         """Decomposes a problem, given some failed responses. Raises Unavailable if it cannot for now."""
-        return expand(problem, failures, self.propose, self.checks)
+        expansion = expand(problem, failures, self.propose, self.checks)
+        return expansion._replace(disputed=bool(self.teacher and problem.id in self.teacher.disputed))
+
+    def workers(self) -> Background | Rounds:
+        """What must make the calls to it, and to `recheck`. Close it when done."""
+        client = self.teacher and self.teacher.client
+        return Rounds(client.serve) if isinstance(client, BatchClient) else Background(self.threads)
 
     def recheck(self, problem: Problem) -> bool | None:
         """Whether the teacher's fresh solutions reach a problem's gold. None if they cannot tell."""
@@ -138,7 +151,8 @@ class CheckedDecomposer:
 
         A teacher and a user's function are taken on trust: they may be slow, cost money or need failures.
         """
-        if self._has_user_code or (self.teacher and {"teacher", "auto"}.intersection(self._names)):
+        roots, asked = list(roots), {"teacher", "auto"}.intersection(self._names)
+        if self._has_user_code or (self.teacher and asked and any(map(self.teacher.takes, roots))):
             return None
         reasons = collections.Counter[str]()
         for root in roots:
@@ -154,7 +168,7 @@ class CheckedDecomposer:
             except Exception:  # `expand` warns of it, if the run gets that far.
                 reasons[DECOMPOSER_FAILED] += 1
         tree, commonest = self._config.tree, max(reasons, key=reasons.__getitem__, default="no_roots")
-        advice = "give worked solutions in a solution column, or a teacher (teacher.url)"
+        advice = "give worked solutions in a solution column, or a stronger model as teacher.model"
         if commonest == "too_long":
             advice = "raise sampler.max_prompt_tokens"
         elif "auto" not in self._names:
@@ -196,8 +210,8 @@ def expand(problem: Problem, failures: Sequence[str], propose: Decomposer, check
     try:
         proposals = propose(problem, failures)
         # The check of a claimed gold waits for the teacher's solutions, so those checks run side by side.
-        started = [(x, background(check, x) if x.claimed else None) for x in proposals if not x.spare]
-        checked = [future.result() if future else check(x) for x, future in started]
+        first = [x for x in proposals if not x.spare]
+        checked = side_by_side(check, first) if any(x.claimed for x in first) else list(map(check, first))
         if all(x.reason for x in checked):
             checked += [check(x) for x in proposals if x.spare]
         return Expansion(checked)

@@ -11,6 +11,12 @@ MAX_CHARACTERS = 1000  # Of a number.
 MAX_EXPRESSION = 500
 
 DECIMAL = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)"
+# A number that follows an equals sign, and that no more arithmetic follows.
+RESULT = re.compile(
+    rf"=\s*\\?[$\u00a3\u20ac]?\s*((?>-?{DECIMAL}(?:/\d+(?![ ]*=))?))"
+    r"(?! *(?:[-+*/\u00d7^]|x |\\times|\\cdot))",
+    re.ASCII,
+)
 _NUMBER = re.compile(rf"([-+]?)\s*({DECIMAL}(?:[eE][-+]?\d{{1,3}})?)(?:\s*/\s*({DECIMAL}))?", re.ASCII)
 _LATEX_FRACTION = re.compile(r"(?<![\d\s])\s*\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}\Z")
 _DECORATION = re.compile(r"\\?\$|\\[,!()]|[\u00a3\u20ac]")

@@ -22,6 +22,7 @@ class Proposal:
       claimed: Whether the gold is only a model's claim, which a vote of solutions must confirm.
       free_form: Whether it comes from outside tdgrok, and so is read as prose whatever notes it has.
       spare: Whether it is a fall-back, used only if the checks reject all the others.
+      flaw: The reason to reject it that the teacher's review has found, if any.
     """
 
     problem: Problem
@@ -31,6 +32,7 @@ class Proposal:
     claimed: bool = False
     free_form: bool = False
     spare: bool = False
+    flaw: str = ""
 
 
 @dataclasses.dataclass(frozen=True)

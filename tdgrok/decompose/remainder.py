@@ -65,13 +65,23 @@ def decompose(problem: Problem) -> list[Proposal]:
         if not notes["cuts"]:
             raise NotDecomposable("last_rung")
         return [_hinted(problem, problem.question + "\n", problem.solution, notes["cuts"])]
-    if not (text := _HEADING.sub("", _PICTURE.sub("", worked(problem))).strip()):
+    if not (text := _prose(problem)):
         raise NotDecomposable("no_solution")
     if not (ends := _step_ends(text)):
         raise NotDecomposable("one_step_solution")
     if not (cuts := list(_safe_cuts(problem, text, ends))):
         raise NotDecomposable("answer_too_early")
     return [_hinted(problem, problem.question + KNOWN, text, _spread(cuts))]
+
+
+def solution_steps(problem: Problem) -> list[str]:
+    """The steps of a problem's solution, without its pictures."""
+    text = _prose(problem)
+    return [text[start:end].strip() for start, end in itertools.pairwise([0, *_step_ends(text), len(text)])]
+
+
+def _prose(problem: Problem) -> str:
+    return _HEADING.sub("", _PICTURE.sub("", worked(problem))).strip()
 
 
 def _step_ends(text: str) -> list[int]:

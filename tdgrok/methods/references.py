@@ -12,19 +12,13 @@ from fractions import Fraction
 from tdgrok.config import Config
 from tdgrok.data.problem import Problem
 from tdgrok.data.prompts import ProblemTokenizer
-from tdgrok.decompose.numbers import DECIMAL, numbers_in, parse_number
+from tdgrok.decompose.numbers import RESULT, numbers_in, parse_number
 from tdgrok.decompose.remainder import worked
 from tdgrok.errors import UserError
 from tdgrok.rl.advantages import Step
 from tdgrok.verify.golds import whole_gold
 from tdgrok.verify.grader import Attempt, Grader
 
-# A number that follows an equals sign, and that no more arithmetic follows.
-_RESULT = re.compile(
-    rf"=\s*\\?[$\u00a3\u20ac]?\s*((?>-?{DECIMAL}(?:/\d+(?![ ]*=))?))"
-    r"(?! *(?:[-+*/\u00d7^]|x |\\times|\\cdot))",
-    re.ASCII,
-)
 _WORD, _DIGIT = re.compile(r"[^\s,;]+"), re.compile(r"\S")
 _SENTENCE_END = re.compile(r"[.!?](?:\s|$)|[\u3002\uff01\uff1f]")
 
@@ -83,14 +77,14 @@ def sequence_steps(reference: str, response: str) -> list[Step]:
 
 def results(problem: Problem) -> set[Fraction]:
     """The numbers after `=` in a solution, less those that the question states, which need only copying."""
-    found = {parse_number(match[1]) for match in _RESULT.finditer(worked(problem))}
+    found = {parse_number(match[1]) for match in RESULT.finditer(worked(problem))}
     return {value for value in found if value is not None} - set(numbers_in(problem.question))
 
 
 def result_steps(wanted: set[Fraction], response: str) -> list[Step]:
     """A step for each number after `=`, with reward 1 if it is wanted and has not been given before."""
     left, steps = set(wanted), []
-    for match in _RESULT.finditer(response):
+    for match in RESULT.finditer(response):
         value = parse_number(match[1])
         steps.append((match.end(), float(value in left)))
         left -= {value}

@@ -104,6 +104,7 @@ class Decoder(nn.Module):
       remat: Whether the backward pass recomputes each layer.
       lora: The adapters, if any. With them, all other weights are frozen, and held in `dtype`.
       kernel: For attention within packed rows.
+      frozen: Whether no weight trains, so that all are held in `dtype`.
     """
 
     arch: Architecture
@@ -114,6 +115,7 @@ class Decoder(nn.Module):
     remat: bool = False
     lora: LoraConfig = NO_LORA
     kernel: str = "blockwise"
+    frozen: bool = False
 
     @nn.compact
     def __call__(
@@ -178,7 +180,7 @@ class Decoder(nn.Module):
     @nn.nowrap
     def param_shapes(self) -> Params:
         """The weights' shapes and types, with no memory behind them."""
-        trained, frozen = split(_shapes(self), self.lora)
+        trained, frozen = ({}, _shapes(self)) if self.frozen else split(_shapes(self), self.lora)
         trained = jax.tree.map(lambda x: x, trained)  # A copy, so that no caller can change what is cached.
         return join(trained, jax.tree.map(lambda x: x.update(dtype=self.dtype), frozen))
 

@@ -39,6 +39,7 @@ class Comparison:
     Attributes:
       scores: For each `method` and `measure`, the `mean`, and the `low` and `high` ends of its 95% interval.
       differences: The same for each `method` minus the one that it is compared `against`, with a `verdict`.
+      benchmarks: If there are several, pass@1 with its ends, for each `method` and `benchmark`.
       curves: For each `method`, `seed` and evaluation, its `tokens` and measures.
       problems: For each `set`, how many `problems` were taken, and the `total` that it has if that is known.
       state: `running`, `stopped` (or killed), `failed` or `finished`.
@@ -72,6 +73,12 @@ class Comparison:
         self.differences: pd.DataFrame = frame(
             differences, ("method", "against", "measure", *_ENDS, "verdict")
         )
+        by_benchmark = [
+            {"method": name, "benchmark": benchmark, **_estimate(x)}
+            for benchmark, found in summary.get("benchmarks", {}).items()
+            for name, x in found["pass@1"].items()
+        ]
+        self.benchmarks: pd.DataFrame = frame(by_benchmark, ("method", "benchmark", *_ENDS))
         self.curves: pd.DataFrame = frame(curves, ("method", "seed", "tokens"))
         totals = summary.get("totals", {})
         sets = [

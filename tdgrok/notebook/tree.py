@@ -33,8 +33,8 @@ _MOST_LINES = 300
 def grow_tree(problem: Problem, config: ConfigDict) -> "Tree":
     """Decomposes a problem down to `tree.max_depth`, with the config's decomposers and checks.
 
-    No policy is asked: of the model, only the tokenizer is needed.
-    `teacher.budget` holds for each call.
+    Of the policy only the tokenizer is needed, unless it is the teacher. An embedded teacher is loaded for
+    each call that its cache cannot answer, and `teacher.budget` holds for each call.
 
     Raises:
       UserError: For a mistake in the config, and for a teacher that does not answer.
@@ -44,10 +44,17 @@ def grow_tree(problem: Problem, config: ConfigDict) -> "Tree":
     frozen = freeze(config)
     tokenizer, forest = read_tokenizer(frozen, locate(frozen.model.name)), Forest(frozen.tree.half_life)
     forest.plant([problem])
+    model = None
+    if frozen.teacher.embedded:
+        from tdgrok.run.embedded import EmbeddedModel  # It imports JAX.
+
+        model = EmbeddedModel(frozen)
     with (
         tempfile.TemporaryDirectory() as scratch,
         Progress(frozen) as progress,
-        CheckedDecomposer(frozen, tokenizer.count, ledger=Path(scratch, "teacher.jsonl")) as decomposer,
+        CheckedDecomposer(
+            frozen, tokenizer.count, ledger=Path(scratch, "teacher.jsonl"), model=model
+        ) as decomposer,
         contextlib.closing(Expander(frozen, forest, decomposer)) as expander,
     ):
         decomposer.start(resuming=False)

@@ -26,10 +26,9 @@ class Table(NamedTuple):
 
 
 def comparison_tables(summary: Summary) -> list[Table]:
-    """The scores, the differences, what was spent, and how training went by depth."""
-    return [
-        table for table in (_scores(summary), _differences(summary), *_spending(summary)) if table.cells[1:]
-    ]
+    """The scores, in all and by benchmark, the differences, what was spent, and how each depth did."""
+    tables = _scores(summary), *_by_benchmark(summary), _differences(summary), *_spending(summary)
+    return [table for table in tables if table.cells[1:]]
 
 
 def brief_tables(summary: Summary) -> list[Table]:
@@ -41,6 +40,7 @@ def brief_tables(summary: Summary) -> list[Table]:
             f"Percent, after {summary['budget']:,} tokens, on {measured(summary, 'held_out')} held-out roots",
             means,
         ),
+        *_by_benchmark(summary),
         Table("Paired differences, with 95% intervals", [row[:2] for row in differences.cells]),
         Table("What a run spent", _spending(summary)[0].cells),
     ]
@@ -80,6 +80,26 @@ def _scores(summary: Summary) -> Table:
         caption += f" Easy: pass@1 on {measured(summary, 'easy')} easy problems."
     cells = [[name, *(_score(key, row.get(key)) for key in keys)] for name, row in rows.items()]
     return Table(caption, [["", *(_title(summary, key) for key in keys)], *cells])
+
+
+def _by_benchmark(summary: Summary) -> list[Table]:
+    """A table of method by benchmark, if `data.eval` has several."""
+    if not (sets := summary.get("benchmarks")):
+        return []
+    first, *others = summary["methods"]
+    cells = [
+        ["", *sets],
+        ["problems", *(_part(x["problems"], x["total"]) for x in sets.values())],
+        *(
+            [name, *(_score("", x["pass@1"].get(name)) for x in sets.values())]
+            for name in ("base", first, *others)
+        ),
+        *(
+            [f"{name} less {first}", *(_difference("", x["against_first"].get(name)) for x in sets.values())]
+            for name in others
+        ),
+    ]
+    return [Table("Pass@1 by benchmark, in percent, with 95% intervals.", cells)]
 
 
 def _differences(summary: Summary) -> Table:
@@ -125,7 +145,10 @@ def _spending(summary: Summary) -> list[Table]:
 def measured(summary: Summary, name: str) -> str:
     """How many problems of a set were measured: "64 of 500", or "64" if no more are known."""
     count = summary["problems"][name]
-    total = summary.get("totals", {}).get(name, count)
+    return _part(count, summary.get("totals", {}).get(name, count))
+
+
+def _part(count: int, total: int) -> str:
     return f"{count:,}" + f" of {total:,}" * (total > count)
 
 

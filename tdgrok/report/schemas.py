@@ -96,6 +96,13 @@ class _Problems(Schema, extra="allow"):
     held_out: int
 
 
+class _Benchmark(Schema):
+    problems: int
+    total: int
+    scores: dict[str, _Estimate] = pydantic.Field(alias="pass@1")
+    against_first: dict[str, _Difference]
+
+
 class Summary(Schema):
     """What `compare.json` holds."""
 
@@ -108,6 +115,7 @@ class Summary(Schema):
     totals: dict[str, int] = pydantic.Field({})
     base: _Base
     constant: _Constant
+    benchmarks: dict[str, _Benchmark] = pydantic.Field({})
     methods: dict[str, _Method] = pydantic.Field(min_length=1)
 
     @pydantic.model_validator(mode="after")

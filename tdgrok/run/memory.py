@@ -12,6 +12,7 @@ import psutil
 from tdgrok.config import Config
 from tdgrok.engine.sampling import Sampling, entry_bytes, paging_for
 from tdgrok.errors import UserError
+from tdgrok.model.architecture import Architecture
 from tdgrok.model.lora import split
 from tdgrok.model.sharding import data_shards, weight_shardings, with_shardings
 from tdgrok.model.transformer import Decoder, Params
@@ -26,7 +27,7 @@ _SLOTS_SHARE = 1 / 8  # Of the free memory, for the slots' own arrays. More woul
 
 def check_shapes(config: Config, model: Decoder) -> None:
     """Refuses lengths, a vocabulary and a mesh that the model cannot have."""
-    arch, prompt, tensor = model.arch, config.sampler.max_prompt_tokens, config.mesh.tensor
+    arch, prompt = model.arch, config.sampler.max_prompt_tokens
     for key, new in (("sampler", config.sampler.max_new_tokens), ("eval", config.eval.max_new_tokens)):
         prefix = config.sampler.max_prefix_tokens * (key == "sampler")
         if prompt + prefix + new > arch.max_positions:
@@ -39,23 +40,21 @@ def check_shapes(config: Config, model: Decoder) -> None:
         raise UserError(
             f"model {config.model.name}: its tokenizer has {model.tokens} tokens, its weights {arch.vocab}"
         )
+    check_heads(arch, config.mesh.tensor)
+
+
+def check_heads(arch: Architecture, tensor: int) -> None:
+    """Refuses a `mesh.tensor` that cannot split a model's heads."""
     if arch.kv_heads % tensor:
         raise UserError(f"mesh.tensor={tensor} must divide the model's {arch.kv_heads} key and value heads")
 
 
-def check_sizes(config: Config, model: Decoder, sampling: Sampling, *, training: bool = True) -> None:
-    """Refuses a run of which even `least_bytes` does not fit. It needs no weights."""
-    for name, need in least_bytes(config, model, sampling, training=training).items():
-        _fit(config, name, need)
-
-
-def check_programs(
-    config: Config, model: Decoder, programs: Mapping[str, jax.stages.Compiled], *, training: bool = True
-) -> None:
-    """Refuses a compiled program that does not fit in a device's memory beside the state."""
-    state = state_bytes(config, model, training=training)
-    for name, program in programs.items():
-        _fit(config, name, state + working_bytes(program))
+def check_fit(config: Config, needs: Mapping[str, float], beside: int = 0) -> None:
+    """Refuses any of these programs whose bytes do not fit in a device's memory, with `beside` more."""
+    limit = _stats().get("bytes_limit") or psutil.virtual_memory().total
+    for name, need in needs.items():
+        if beside + need > limit:
+            raise UserError(too_large(config, name, beside + need, limit))
 
 
 def state_bytes(config: Config, model: Decoder, *, training: bool = True, mesh: Any = None) -> int:
@@ -92,21 +91,18 @@ def sampling_limit() -> float:
     return _CPU_SHARE * psutil.virtual_memory().total / jax.local_device_count()
 
 
-def fitted(
-    config: Config,
-    model: Decoder,
-    sampling: Sampling,
-    limit: float,
-    *,
-    training: bool = True,
-    mesh: Any = None,
-) -> Sampling:
-    """Sets `slots` and `cache_tokens`, where they are 0 and a device's `limit` of bytes bounds them."""
+def held_bytes(config: Config, model: Decoder, *, training: bool) -> int:
+    """`state_bytes`, or all that the device holds now if that is more, as in a notebook with other models."""
+    alone = not training and jax.process_count() == 1
+    in_use = GIB * math.ceil(_stats().get("bytes_in_use", 0) / GIB) if alone else 0
+    return max(state_bytes(config, model, training=training), in_use)
+
+
+def fitted(model: Decoder, sampling: Sampling, free: float, mesh: Any = None) -> Sampling:
+    """Sets `slots` and `cache_tokens`, where they are 0 and a device's `free` bytes bound them."""
     mesh, arch = mesh or model.mesh, model.arch
-    held, shards = state_bytes(config, model, training=training, mesh=mesh), data_shards(mesh)
-    if not training and jax.process_count() == 1:  # A notebook may hold other models too.
-        held = max(held, GIB * math.ceil(_stats().get("bytes_in_use", 0) / GIB))
-    free, paging = limit - held - _beside_cache(model, sampling, mesh), paging_for(model, sampling, shards)
+    shards = data_shards(mesh)
+    free, paging = free - _beside_cache(model, sampling, mesh), paging_for(model, sampling, shards)
     entry = entry_bytes(model, paging) / mesh.shape["tensor"]
     copied = (paging.kernel == "xla") * paging.block * paging.page * entry / arch.layers  # In attention.
     slot = _LOGIT_COPIES * 4 * arch.vocab + copied
@@ -135,15 +131,20 @@ def least_bytes(
       mesh: One to count for in place of the model's own. It may be abstract.
     """
     mesh, arch, tensor = mesh or model.mesh, model.arch, config.mesh.tensor
-    paging = paging_for(model, sampling, data_shards(mesh))
-    cache = paging.pages * paging.page * entry_bytes(model, paging) / tensor
     state = state_bytes(config, model, training=training, mesh=mesh)
-    least = {"state": state, sampling.name: state + cache + _beside_cache(model, sampling, mesh)}
+    least = {"state": state, sampling.name: state + sampling_bytes(model, sampling, mesh)}
     if training:
         per_token = arch.layers * (arch.width if model.remat else 2 * arch.hidden) / tensor
         tokens = config.grpo.microbatch_rows * config.row_tokens
         least["accumulate"] = state + per_token * np.dtype(model.dtype).itemsize * tokens
     return least
+
+
+def sampling_bytes(model: Decoder, sampling: Sampling, mesh: Any) -> float:
+    """The least that sampling takes beside the state."""
+    paging = paging_for(model, sampling, data_shards(mesh))
+    cache = paging.pages * paging.page * entry_bytes(model, paging) / mesh.shape["tensor"]
+    return cache + _beside_cache(model, sampling, mesh)
 
 
 def _beside_cache(model: Decoder, sampling: Sampling, mesh: Any) -> int:
@@ -170,6 +171,7 @@ def too_large(config: Config, name: str, need: float, limit: float) -> str:
         "apply": ("the optimiser's update", weights),
         "sample": ("sampling", cache + "grpo.prompts_per_step, grpo.group_size or the sampler's lengths"),
         "evaluate": ("evaluating", cache + "eval.max_new_tokens, eval.samples or the sampler's lengths"),
+        "teach": ("the teacher", "raise mesh.tensor, lower teacher.max_tokens, or give a smaller teacher"),
         "accumulate": ("the update", rows + "the sampler's lengths"),
         "reference": ("scoring with the reference", rows + "the sampler's lengths"),
     }[name.split()[0]]
@@ -182,9 +184,3 @@ def _bytes(shapes: Params) -> int:
 
 def _stats() -> dict[str, int]:
     return jax.local_devices()[0].memory_stats() or {}
-
-
-def _fit(config: Config, name: str, need: float) -> None:
-    limit = _stats().get("bytes_limit") or psutil.virtual_memory().total
-    if need > limit:
-        raise UserError(too_large(config, name, need, limit))

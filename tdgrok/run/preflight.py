@@ -27,6 +27,7 @@ from tdgrok.model.architecture import PUBLISHED, Architecture, read_architecture
 from tdgrok.model.locate import locate, read_json
 from tdgrok.rl.losses import Objective
 from tdgrok.rl.optimiser import Optimiser
+from tdgrok.run.embedded import about_the_teacher
 from tdgrok.run.inputs import check_weights
 from tdgrok.run.storage.find import check_source, following, source_run
 from tdgrok.run.storage.workdir import in_bucket
@@ -74,7 +75,10 @@ def preflight(
     response = _length("response_tokens", response_tokens, frozen.sampler.max_new_tokens)
     _check_teacher(frozen, strict)
     _check_update(frozen)
-    arch = _architecture(frozen.model.name)
+    arch, teacher = _architecture(frozen.model.name), None
+    if frozen.teacher.embedded and method_class(frozen.method).decomposes:
+        with about_the_teacher():
+            teacher = arch if frozen.teacher.is_policy else _architecture(frozen.teacher.model)
     try:
         _check_functions(frozen)
         unchecked = _check_data(frozen)
@@ -86,11 +90,11 @@ def preflight(
     unchecked += unread
     unchecked += ["the model's weights and tokenizer", *["the teacher's server"] * bool(frozen.teacher.url)]
     if importlib.util.find_spec("libtpu"):
-        found = measure_by_compiling(frozen, arch, target)
+        found = measure_by_compiling(frozen, arch, target, teacher)
     else:
         unchecked.insert(0, "compiling, which needs libtpu (pip install 'jax[tpu]', on Linux on x86-64)")
-        found = measure(frozen, arch, target, compiling=False)
-    time = None if found["fits"] is False else least_time(frozen, arch, target, prompt, response)
+        found = measure(frozen, arch, target, teacher, compiling=False)
+    time = None if found["fits"] is False else least_time(frozen, arch, target, prompt, response, teacher)
     return found | {"time": time, "unchecked": unchecked}
 
 
@@ -139,12 +143,13 @@ def _check_update(config: Config) -> None:
 
 
 def _check_teacher(config: Config, strict: bool) -> None:
-    """Checks the form of `teacher.url`, and that it is set if it is needed. Nothing is sent to it."""
+    """Checks the form of `teacher.url`, and that there is a teacher if one is needed. Nothing is sent."""
     needed = method_class(config.method).decomposes and "teacher" in named(config.tree)
+    needed = needed and not config.teacher.embedded
     if config.teacher.url or (needed and strict):
         Address(config.teacher)
     elif needed:
-        _log.warning("teacher.url is empty, and training will need it")
+        _log.warning("teacher.url and teacher.model are empty, and training will need one")
 
 
 def _check_functions(config: Config) -> None:

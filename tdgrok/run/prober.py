@@ -72,9 +72,10 @@ class Prober:
         """Each problem's group with this number, graded."""
         setup, keys = self._setup, [Key(*self._stream, number, draw_of(x.id)) for x in problems]
         batch = pose(problems, keys, setup.tokenizer, shuffle_within=setup.config.sampler.max_prompt_tokens)
-        batch = setup.engine.generate(self._weights, batch, self._sampling)
+        batch = setup.engine.generate(self.weights, batch, self._sampling)
         return grade(batch, setup.grader, process_group().share).groups
 
     @functools.cached_property
-    def _weights(self) -> Params:
+    def weights(self) -> Params:
+        """Those that it samples with."""
         return self._params or self._setup.base_weights()

@@ -27,9 +27,9 @@ from tdgrok.model.sharding import data_shards, make_mesh
 from tdgrok.model.tokenizer import Tokenizer
 from tdgrok.model.transformer import Decoder, Params
 from tdgrok.model.weights import Tensors, load_weights, weight_files
+from tdgrok.run import memory
 from tdgrok.run.hosts.process_group import ProcessGroup, process_group
 from tdgrok.run.inputs import read_data, read_tokenizer
-from tdgrok.run.memory import check_programs, check_shapes, check_sizes, fitted, sampling_limit
 from tdgrok.run.process import cache_programs
 from tdgrok.run.storage.fingerprint import fingerprint
 from tdgrok.run.storage.workdir import BASE_WEIGHTS, Paths, Workdir
@@ -39,12 +39,12 @@ from tdgrok.verify.grader import Grader
 _log = logging.getLogger(__name__)
 
 
-def make_model(config: Config, arch: Architecture, mesh: Mesh, tokens: int) -> Decoder:
+def make_model(config: Config, arch: Architecture, mesh: Mesh, tokens: int, frozen: bool = False) -> Decoder:
     """The transformer, with `auto` keys resolved for this hardware. `tokens` is the tokenizer's size."""
     options = config.model
     dtype = options.dtype if options.dtype != "auto" else fastest_dtype(mesh.devices.flat[0])
     kernel = choose_kernel(options.attention, mesh, dtype, arch.head_dim)
-    return Decoder(arch, mesh, tokens, dtype, options.scan, options.remat, config.lora, kernel)
+    return Decoder(arch, mesh, tokens, dtype, options.scan, options.remat, config.lora, kernel, frozen)
 
 
 def training_sampling(config: Config, mesh: Mesh, tokenizer: Tokenizer | None) -> Sampling:
@@ -95,16 +95,24 @@ class Setup:
       training: False if it will only sample. It then needs no training problems, and less memory.
       data: The problems, if they have been read already.
       run: The workdir, if it is open already. Under `init_from` it holds the base weights.
+      frozen: Whether the weights are held in the type of compute, as a teacher's are.
 
     Attributes:
       described: The folder of the model's config and tokenizer.
       sources: All usable problems of each source in `data.eval`.
       memory: The bytes that a device may hold while it samples.
+      held: The bytes that it holds throughout: the model's state, and any embedded teacher's weights.
       resolved: What the keys that may be `auto` came to. A run records them, and keeps them on a resume.
     """
 
     def __init__(
-        self, config: Config, *, training: bool = True, data: Data | None = None, run: Paths | None = None
+        self,
+        config: Config,
+        *,
+        training: bool = True,
+        data: Data | None = None,
+        run: Paths | None = None,
+        frozen: bool = False,
     ) -> None:
         if config.init_from and not config.base_run:
             raise UserError(
@@ -112,15 +120,15 @@ class Setup:
                 "the workdir, and to compare or decompose from it, export it and set model.name to the export"
             )
         self.config, self.grader, self._run = config, Grader(config.verify), run
-        self._training = training
+        self._training, self._beside = training, 0
         roots, self.sources = ({}, {}) if data else read_data(config, training=training)
         cache_programs()
         mesh, options = make_mesh(config.mesh), config.model
-        self.memory = sampling_limit()
+        self.memory = memory.sampling_limit()
         self.described = locate(options.name)
         arch = read_architecture(read_json(self.described / "config.json"), options.name)
         self.tokenizer = read_tokenizer(config, self.described)
-        self.model = make_model(config, arch, mesh, self.tokenizer.size)
+        self.model = make_model(config, arch, mesh, self.tokenizer.size, frozen)
         self._check_sizes()
         self.data = data or split_data(config, roots, self.sources, self.tokenizer.count)
         self._warn_of_data(training=training, fresh=not data)
@@ -129,20 +137,22 @@ class Setup:
             weight_files(self.base_folder)  # It raises if there are none.
         untied = arch.tied and options.untie != "no" and (options.untie == "yes" or self._has_own_head())
         if untied:
-            self.model = make_model(config, dataclasses.replace(arch, tied=False), mesh, self.tokenizer.size)
+            self.model = make_model(
+                config, dataclasses.replace(arch, tied=False), mesh, self.tokenizer.size, frozen
+            )
             self._check_sizes()
         self.resolved = {"model.dtype": self.model.dtype, "model.untie": "yes" if untied else "no"}
-        model = self.model
+        model, state = self.model, memory.state_bytes(config, self.model, training=training)
 
         def check(sampling: Sampling, program: Any) -> None:
-            check_programs(config, model, {sampling.name: program}, training=training)
+            memory.check_fit(config, {sampling.name: memory.working_bytes(program)}, state)
 
         self.engine = Engine(model, self.tokenizer, check, _synchronise)
 
     @classmethod
-    def for_sampling(cls, config: Config) -> "Setup":
+    def for_sampling(cls, config: Config, frozen: bool = False) -> "Setup":
         """A Setup with no data, for a caller that brings its own problems."""
-        return cls(config, training=False, data=Data([], [], [], {}, {}))
+        return cls(config, training=False, data=Data([], [], [], {}, {}), frozen=frozen)
 
     @functools.cached_property
     def base_folder(self) -> Path:
@@ -195,14 +205,24 @@ class Setup:
             evaluation_sampling(config or self.config, self.model.mesh, self.tokenizer, problems)
         )
 
+    @property
+    def held(self) -> int:
+        return self._beside + memory.held_bytes(self.config, self.model, training=self._training)
+
+    def hold_more(self, count: int) -> None:
+        """Leaves room on each device for so many bytes of another model. Refuses if there is none."""
+        self._beside += count
+        self._check_sizes()
+
     def _fitted(self, sampling: Sampling) -> Sampling:
-        return fitted(self.config, self.model, sampling, self.memory, training=self._training)
+        return memory.fitted(self.model, sampling, self.memory - self.held)
 
     def _check_sizes(self) -> None:
-        check_shapes(self.config, self.model)
+        memory.check_shapes(self.config, self.model)
         shared = self.config, self.model.mesh, None
         least = training_sampling(*shared) if self._training else evaluation_sampling(*shared, 1)
-        check_sizes(self.config, self.model, self._fitted(least), training=self._training)
+        needs = memory.least_bytes(self.config, self.model, self._fitted(least), training=self._training)
+        memory.check_fit(self.config, needs, self._beside)
 
     def _has_own_head(self) -> bool:
         with Tensors(self.base_folder) as tensors:
@@ -267,6 +287,9 @@ def agreed_setup(
 
 def _agree_on_config(hosts: ProcessGroup, config: Config, paths: Paths) -> None:
     values = {key: x for key, x in flatten(as_json(config)).items() if not key.startswith(_MAY_DIFFER)}
+    teacher = config.teacher
+    shared = [teacher.is_policy, teacher.max_tokens, teacher.temperature]
+    values["an embedded teacher's model, max_tokens or temperature"] = shared if teacher.embedded else None
     hosts.agree(
         {"the workdir": paths.name, **values}, "give all the same command, and a workdir that they share"
     )

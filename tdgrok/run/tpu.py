@@ -23,7 +23,7 @@ import jax
 from jax.experimental import topologies
 from jax.sharding import AbstractMesh
 
-from tdgrok.config import Config, MeshConfig
+from tdgrok.config import Config, LoraConfig, MeshConfig
 from tdgrok.engine.decode import compile_sampler
 from tdgrok.engine.sampling import Sampling, paging_for
 from tdgrok.errors import UserError, first_line, suggest
@@ -32,7 +32,7 @@ from tdgrok.model.hardware import Peaks, peaks_of
 from tdgrok.model.sharding import ROW_AXES, data_shards, make_mesh
 from tdgrok.model.transformer import Decoder
 from tdgrok.rl.learner import lower_programs
-from tdgrok.run import memory, setup, step_time
+from tdgrok.run import embedded, memory, setup, step_time
 
 # Without these, libtpu asks the cloud's metadata server where it runs, and reports its uptime.
 OFFLINE = {
@@ -45,7 +45,7 @@ OFFLINE = {
     "TPU_LOG_DIR": "disabled",
 }
 # The groups of keys that decide the programs. The others may hold rows or objects that cannot be pickled.
-_COMPILED_KEYS = ("model", "lora", "mesh", "sampler", "grpo", "optimiser", "eval")
+_COMPILED_KEYS = ("model", "lora", "mesh", "sampler", "grpo", "optimiser", "eval", "teacher")
 _USABLE = 0.97  # The rest is for a step's batches, the other programs' code, and fragmentation.
 _UNITS = {"K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
@@ -126,22 +126,35 @@ def devices_of(target: Slice) -> Sequence[Any]:
     ).devices
 
 
-def measure(config: Config, arch: Architecture, target: Slice, *, compiling: bool) -> dict[str, Any]:
-    """The figures that `preflight` returns. Without `compiling`, each program's is a lower bound."""
+def measure(
+    config: Config, arch: Architecture, target: Slice, teacher: Architecture | None = None, *, compiling: bool
+) -> dict[str, Any]:
+    """The figures that `preflight` returns. Without `compiling`, each program's is a lower bound.
+
+    Args:
+      teacher: The shape of an embedded teacher, if the run has one.
+    """
     mesh = abstract_mesh(config, target)
     if compiling:  # Most vocabularies have padding to mask.
         model = setup.make_model(config, arch, make_mesh(config.mesh, devices_of(target)), arch.vocab - 1)
     else:
         model = as_on_a_tpu(config, arch)
     memory.check_shapes(config, model)
-    training, evaluation = samplings(config, model, mesh, target)
+    other, beside = _other_teacher(config, model, mesh, teacher)
+    training, evaluation = samplings(config, model, mesh, target, beside)
     needs = memory.least_bytes(config, model, evaluation, mesh=mesh)
     needs = {"state": 0, "sample": 0} | needs | memory.least_bytes(config, model, training, mesh=mesh)
-    state, limit = int(needs["state"]), _USABLE * target.bytes
+    needs = {name: need + beside for name, need in needs.items()}
+    state, limit, teaching = int(needs["state"]), _USABLE * target.bytes, None
+    if teacher:
+        free = memory.ACCELERATOR_SHARE * target.bytes - state
+        teaching = embedded.teacher_sampling(config, other, mesh, config.teacher.max_tokens, free)
+        needs["teach"] = state + memory.sampling_bytes(other, teaching, mesh)
     # If even the lower bounds do not fit, the minutes of compiling are spared.
     if compiled := compiling and max(needs.values()) <= limit:
         print(f"compiling for {target.name}, which can take minutes", file=sys.stderr)
         programs = _programs(config, model, training, evaluation)
+        programs |= {"teach": lambda: compile_sampler(other, teaching)} if teaching else {}
         with ThreadPoolExecutor() as threads:
             needs = dict(
                 zip(programs, threads.map(lambda x: _need(x, state, target), programs.values()), strict=True)
@@ -163,11 +176,25 @@ def measure(config: Config, arch: Architecture, target: Slice, *, compiling: boo
     }
 
 
-def measure_by_compiling(config: Config, arch: Architecture, target: Slice) -> dict[str, Any]:
+def _other_teacher(
+    config: Config, model: Decoder, mesh: Any, teacher: Architecture | None
+) -> tuple[Decoder, int]:
+    """The teacher's model, and the bytes of its weights on a chip. The policy as teacher adds none."""
+    if not teacher or config.teacher.is_policy:
+        return model, 0
+    with embedded.about_the_teacher():
+        memory.check_heads(teacher, config.mesh.tensor)
+    other = model.clone(arch=teacher, tokens=teacher.vocab - 1, lora=LoraConfig(), frozen=True)
+    return other, memory.state_bytes(config, other, training=False, mesh=mesh)
+
+
+def measure_by_compiling(
+    config: Config, arch: Architecture, target: Slice, teacher: Architecture | None = None
+) -> dict[str, Any]:
     """`measure` with libtpu, in a process of its own that contacts nothing."""
     needed = Config(**{key: getattr(config, key) for key in _COMPILED_KEYS})
     try:
-        inputs = cloudpickle.dumps((needed, arch, target))
+        inputs = cloudpickle.dumps((needed, arch, target, teacher))
     except (pickle.PicklingError, TypeError) as error:
         raise UserError(
             f"grpo.loss or optimiser.* holds an object that cannot be sent to the compiler's process "
@@ -185,21 +212,27 @@ def measure_by_compiling(config: Config, arch: Architecture, target: Slice) -> d
     return outcome
 
 
-def samplings(config: Config, model: Decoder, mesh: Any, target: Slice) -> list[Sampling]:
-    """How training and evaluation sample on the slice."""
+def samplings(config: Config, model: Decoder, mesh: Any, target: Slice, beside: int = 0) -> list[Sampling]:
+    """How training and evaluation sample on the slice, if another model takes `beside` bytes of a chip."""
     both = (
         setup.training_sampling(config, mesh, None),
         setup.evaluation_sampling(config, mesh, None, sys.maxsize),
     )
-    return [memory.fitted(config, model, x, memory.ACCELERATOR_SHARE * target.bytes, mesh=mesh) for x in both]
+    free = memory.ACCELERATOR_SHARE * target.bytes - memory.state_bytes(config, model, mesh=mesh) - beside
+    return [memory.fitted(model, x, free, mesh) for x in both]
 
 
 def least_time(
-    config: Config, arch: Architecture, target: Slice, prompt: int, response: int
+    config: Config,
+    arch: Architecture,
+    target: Slice,
+    prompt: int,
+    response: int,
+    teacher: Architecture | None = None,
 ) -> dict[str, Any]:
     """`step_time.least_seconds` for prompts of one length, and responses of a mean length."""
     model, mesh = as_on_a_tpu(config, arch), abstract_mesh(config, target)
-    sampling = samplings(config, model, mesh, target)[0]
+    sampling = samplings(config, model, mesh, target, _other_teacher(config, model, mesh, teacher)[1])[0]
     lengths = step_time.lognormal_lengths(response, sampling)
     lengths = lengths[: config.grpo.prompts_per_step]  # Any more are padding, to fill the shards evenly.
     least = step_time.least_seconds(config, model, sampling, data_shards(mesh), target.peaks, prompt, lengths)

@@ -21,11 +21,12 @@ from tdgrok.rl.rewards import Rewards
 from tdgrok.rl.rollouts import RolloutBatch
 from tdgrok.run import metrics
 from tdgrok.run.callbacks import Callback, Callbacks
+from tdgrok.run.embedded import EmbeddedModel
 from tdgrok.run.hosts.process_group import process_group
 from tdgrok.run.hosts.signals import Interrupt
 from tdgrok.run.init_from import first_trees, graft
 from tdgrok.run.logs import RunLogs
-from tdgrok.run.memory import check_programs
+from tdgrok.run.memory import check_fit, working_bytes
 from tdgrok.run.metrics import Meter
 from tdgrok.run.process import MemoryWatch, compiles, release_freed_memory
 from tdgrok.run.progress import Progress
@@ -82,6 +83,8 @@ class Trainer:
         self.rewards = Rewards(config, self.hosts.share)
         if workdir:
             workdir.expect(setup.data.hashes(), self._input_digests(), setup.resolved)
+        embeds = config.teacher.embedded and self._method_class.decomposes
+        self._embedded = EmbeddedModel(config, setup) if embeds else None
         self._decomposer = (
             self._open_decomposer(workdir) if workdir and self._method_class.decomposes else None
         )
@@ -100,7 +103,8 @@ class Trainer:
         if not saved:
             self._progress.phase(f"preparing {config.method}")
             known = len(self.forest.unwritten)
-            self.method.prepare()
+            with self.teaching():
+                self.method.prepare()
             self._share_forest(known)
         self.interrupt = stack.enter_context(Interrupt(self.hosts))
 
@@ -139,6 +143,10 @@ class Trainer:
     def affords(self, batch: RolloutBatch) -> bool:
         """Whether the budget has tokens left beside those of this step so far."""
         return not 0 < self.config.max_tokens <= self._tokens + batch.lengths.sum()
+
+    def teaching(self) -> contextlib.AbstractContextManager[None]:
+        """The time between steps in which an embedded teacher has the devices."""
+        return self._embedded.serving(self.learner.policy) if self._embedded else contextlib.nullcontext()
 
     def finish_step(self, batch: RolloutBatch, learned: Row) -> None:
         """Records the step, and saves and evaluates where that is due."""
@@ -250,7 +258,7 @@ class Trainer:
     def _open_decomposer(self, workdir: Workdir) -> CheckedDecomposer:
         """The decomposer and its checks. Refuses a new run that would have no subproblem to train on."""
         config, data, count = self.config, self._setup.data, self._setup.tokenizer.count
-        decomposer = CheckedDecomposer(config, count, data.barred, workdir.ledger, training=True)
+        decomposer = CheckedDecomposer(config, count, data.barred, workdir.ledger, True, self._embedded)
         self._stack.enter_context(decomposer)
         resuming = workdir.metrics.exists()
         if not (resuming or any("admitted" in x for x in first_trees(config, workdir).get("entries", ()))):
@@ -267,7 +275,7 @@ class Trainer:
             compiling = threads.map(setup.engine.compile, samplings)
             learner = Learner(setup.model, config)
             list(compiling)
-        check_programs(config, setup.model, learner.step_programs)
+        check_fit(config, {name: working_bytes(x) for name, x in learner.step_programs.items()}, setup.held)
         return learner
 
     def _load(self) -> Checkpoint | None:

@@ -44,6 +44,8 @@ def decide_admission(forest: Forest, parent: int, expansion: Expansion, step: in
         room -= problem.id not in forest.number
         if flags:
             flagged[problem.id] = list(flags)
+    if expansion.disputed:
+        flagged[forest.problems[parent].id] = ["disputed"]
     entry = {
         "event": "expansion",
         "step": step,

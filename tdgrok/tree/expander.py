@@ -11,6 +11,7 @@ import itertools
 import logging
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -20,7 +21,6 @@ import numpy as np
 from tdgrok.config import Config
 from tdgrok.data.choices import posed
 from tdgrok.data.problem import Problem
-from tdgrok.decompose.background import Background
 from tdgrok.decompose.checked import CheckedDecomposer, Expansion
 from tdgrok.decompose.proposal import DECOMPOSER_FAILED, Failed, OverBudget, Unavailable
 from tdgrok.errors import Outage, UserError
@@ -76,12 +76,12 @@ class Expander:
         self, config: Config, forest: Forest, decomposer: CheckedDecomposer, replay: Sequence[Entry] = ()
     ) -> None:
         self._config, self._tree, self._forest, self._decomposer = config, config.tree, forest, decomposer
-        self._threads = Background(decomposer.threads)
+        self._workers = decomposer.workers()
         # The built-in rules take next to no time, so they are always waited for, and no clock shapes the run.
         patient = dataclasses.replace(config.tree, wait=threading.TIMEOUT_MAX, wait_share=1)
         self.schedule = Schedule(
             patient if decomposer.free else config.tree,
-            lambda job: self._threads.submit(self._work, job),
+            lambda job: self._workers.submit(self._work, job),
             replay,
         )
         self._warned: set[int] = set()
@@ -89,7 +89,7 @@ class Expander:
 
     def notice(self, groups: Sequence[Group], step: int, curriculum: Curriculum) -> None:
         """Flags the zero-reward nodes among a step's groups, and requests their splits or their rechecks."""
-        forest, due = self._forest, step + self._tree.lag
+        forest, due = self._forest, self._due(step)
         zero_reward = forest.zero_reward([group.node for group in groups], self._tree.patience)
         for group in itertools.compress(groups, zero_reward):
             node, is_subproblem = group.node, group.node >= forest.roots
@@ -111,12 +111,17 @@ class Expander:
     def admit(self, step: int, curriculum: Curriculum) -> None:
         """Adds the work that is due to the forest, and requests the splits of the new subproblems."""
         forest, free = self._forest, self._decomposer.free
+        if self._config.teacher.embedded and self._due(step) == step:
+            began = time.monotonic()
+            self._workers.work()
+            self.schedule.waited += time.monotonic() - began
+        later = self._due(step + 1) if self._config.teacher.embedded else self._due(step)
         for entry in self.schedule.ready(step, lambda job, result: self._entry(job, result, step)):
             forest.apply(entry)
             for problem in entry.get("admitted", ()):
                 node = forest.number[Problem.from_json(problem).id]
                 if self._may_expand(node) and self._splits_ahead(node, curriculum):
-                    self._request("expand", node, step if free else step + self._tree.lag)
+                    self._request("expand", node, step if free else later)
         if free and any(job.due <= step and not job.deferred for job in self.schedule.jobs.values()):
             self.admit(step, curriculum)  # The next depth, so that a tree enters whole.
 
@@ -157,7 +162,7 @@ class Expander:
 
     def close(self) -> None:
         """Drops the work that has not begun."""
-        self._threads.close()
+        self._workers.close()
 
     # Which nodes are split.
 
@@ -212,6 +217,15 @@ class Expander:
 
     # The work in the background.
 
+    def _due(self, step: int) -> int:
+        """The step at which to admit the work that is requested in this one.
+
+        An embedded teacher takes its turn at each multiple of `tree.lag`, and then does all that is pending.
+        So no work is half done at a checkpoint, and each reply comes from the weights of a known step.
+        """
+        lag = self._tree.lag
+        return step + (-step % max(lag, 1) if self._config.teacher.embedded else lag)
+
     def _request(self, kind: str, node: int, due: int, shown: Sequence[str] = ()) -> None:
         self.schedule.add(Job(node, self._forest.problems[node].id, kind, due, list(shown)))
 
@@ -251,9 +265,10 @@ class Expander:
                 if problem.id in known:
                     (future := Future[Expansion]()).set_result(known[problem.id])
                 else:
-                    (future := self._threads.submit(split, problem)).add_done_callback(finished.put)
+                    (future := self._workers.submit(split, problem)).add_done_callback(finished.put)
                 started.append((node, future))
             while not (started[0][1].done() and finished.empty()):
+                self._workers.work(lambda: not finished.empty())
                 finished.get()
                 count(1)
             yield started.popleft()

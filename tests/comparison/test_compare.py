@@ -269,3 +269,29 @@ def test_a_comparison_opens_as_data_frames_and_has_a_report_of_what_is_done(done
     assert main(["report", str(tmp_path / "sft/0")]) == main(["report", str(tmp_path)]) == 0
     page = (tmp_path / "report.html").read_text()
     assert page.count("<a href=") == 1 and 'href="./sft/0/report.html"' in page and "3 of 4 runs" in page
+
+
+def test_the_papers_table_has_each_benchmark_whole_with_intervals(tmp_path):
+    sets = {
+        "hard": tdgrok.load_problems("addition:test")[:4],
+        "easy": tdgrok.load_problems("addition:easy")[:3],
+    }
+    for name, problems in sets.items():
+        jsonl.write(tmp_path / f"{name}.jsonl", [x.to_json() for x in problems])
+    keys = {
+        "data.eval": f"{tmp_path}/hard.jsonl,{tmp_path}/easy.jsonl",
+        "compare.easy": "",
+        "compare.samples": 8,
+    }
+    keys |= {"compare.zero_reward": True, "compare.filter_held_out": False}
+    found = compare(tmp_path / "run", "grpo,sub_only", seeds=1, **keys)
+    hard, easy = found["benchmarks"].values()
+    assert (hard["problems"], easy["problems"], found["problems"]["held_out"]) == (4, 3, 7)
+    assert hard["pass@1"]["base"]["mean"] == 0 and easy["pass@1"]["grpo"]["mean"] > 0.8
+    pooled = found["methods"]["sub_only"]["measures"]["pass@1"]["mean"]
+    assert pooled == pytest.approx(
+        (4 * hard["pass@1"]["sub_only"]["mean"] + 3 * easy["pass@1"]["sub_only"]["mean"]) / 7
+    )
+    assert "| base | 0.0 [0.0, " in (tmp_path / "run/compare.md").read_text().split("by benchmark")[1]
+    table = tdgrok.load_comparison(tmp_path / "run").benchmarks
+    assert len(table) == 6 and (table.low <= table["mean"]).all() and (table.low < table.high).all()

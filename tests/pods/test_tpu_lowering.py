@@ -20,6 +20,7 @@ from tdgrok.rl import learner, update
 from tdgrok.rl.losses import Objective
 from tdgrok.rl.packing import Microbatch
 from tdgrok.run import memory, setup
+from tdgrok.run.embedded import teacher_sampling
 from tdgrok.run.tpu import find_slice, samplings
 from tests import tiny
 from tests.tpu.test_preflight import PODS, ROOT, slice_of
@@ -61,7 +62,9 @@ def check_on(platform, name, target):
     params, (reading, training) = sharding.with_shardings(model.param_shapes(), mesh), KERNELS[platform]
 
     step, evaluation = samplings(config, model, mesh, target)
-    for shape in (step, dataclasses.replace(evaluation, cache_dtype="float8", stages=1)):
+    teaching = teacher_sampling(config, model, mesh, config.teacher.max_tokens, target.bytes / 2)
+    others = dataclasses.replace(evaluation, cache_dtype="float8"), teaching
+    for shape in (step, *(dataclasses.replace(x, stages=1) for x in others)):
         sample = functools.partial(decode.sample, model, shape)
         assert reading in lowered(sample, params, decode.program_input(model, shape))
 

@@ -90,6 +90,18 @@ def test_the_docs_give_each_pod_configs_figures(path):
     assert f"| {row} |" in (tiny.ROOT / "docs/tpus.md").read_text()
 
 
+def test_the_policy_as_teacher_takes_no_more_memory_and_another_model_takes_its_weights():
+    def checked(teacher):
+        config = tiny.config_dict("qwen3_1b7_math", model__dtype="auto", teacher__model=teacher)
+        return tdgrok.preflight(config, "v6e-16", strict=True)
+
+    none, policy, other = map(checked, ("", "policy", "Qwen/Qwen3-8B"))
+    assert "teach" not in none["programs"] and policy["programs"]["teach"] < 0.9 * policy["hbm"]
+    assert (policy["state"], policy["cache_tokens"]) == (none["state"], none["cache_tokens"])
+    assert other["state"] - none["state"] == pytest.approx(2 * 8.19e9 / 16, rel=0.01)
+    assert other["cache_tokens"] < none["cache_tokens"] and other["fits"] is None
+
+
 def test_logits_do_not_crowd_out_the_cache_and_padding_takes_no_time():
     def checked(tpu, prompts):
         values = {"grpo__prompts_per_step": prompts, "sampler__max_new_tokens": 2000, "model__dtype": "auto"}
@@ -102,9 +114,9 @@ def test_logits_do_not_crowd_out_the_cache_and_padding_takes_no_time():
 
 
 def test_memory_that_does_not_bound_the_sampler_leaves_it_as_it_is_so_that_it_compiles_once():
-    config, sampling = tiny.config(), setup.Sampling(4, 8, 64, 512, (0,))
-    assert memory.fitted(config, tiny.model(), sampling, 1e9) == sampling
-    assert 0 < memory.fitted(config, tiny.model(), sampling, 2e6).cache_tokens < 2e6 / 256
+    sampling = setup.Sampling(4, 8, 64, 512, (0,))
+    assert memory.fitted(tiny.model(), sampling, 1e9) == sampling
+    assert 0 < memory.fitted(tiny.model(), sampling, 2e6).cache_tokens < 2e6 / 256
 
 
 def test_a_steps_least_time_worked_by_hand():

@@ -1,8 +1,8 @@
 """The checks that a proposal must pass to enter the forest. `Checks.rejection` lists them in order.
 
 A proposal that a built-in rule made gets the basic checks, which are in this file. A free-form one, which a
-model or a user wrote, is also read as prose (well_posed.py, shortcuts.py, repeats.py). A teacher's must then
-win a vote of independent solutions (voting.py). docs/checks.md has each rule with examples.
+model or a user wrote, also gets those of golds.py, shortcuts.py and repeats.py. A teacher's must then pass
+its review (teacher/review.py), and win a vote of solutions (voting.py). docs/checks.md has each rule.
 """
 
 import re
@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable, Sequence
 from tdgrok.data.dialects import gold_fails
 from tdgrok.data.overlap import Overlap
 from tdgrok.data.problem import Problem
+from tdgrok.decompose.checks.golds import has_unusable_gold
 from tdgrok.decompose.checks.repeats import Rewordings, rewords, shares_text, states_result
 from tdgrok.decompose.checks.shortcuts import can_be_copied, gives_away, has_stock_gold, is_toss_up
 from tdgrok.decompose.checks.voting import contradicts_solution, has_fixed_options, narrowed, vote
-from tdgrok.decompose.checks.well_posed import ill_posed, lacks_context
 from tdgrok.decompose.numbers import calculate, fractions_in, numbers_in, parse_number
 from tdgrok.decompose.proposal import Mended, Proposal, Solver
 from tdgrok.decompose.remainder import is_hinted, unaided
@@ -69,9 +69,9 @@ class Checks:
           Unavailable: If the solver is down during the vote.
         """
         problem, free_form = proposal.problem, _is_free_form(proposal)
-        if not _is_self_contained(proposal):
+        if not problem.question.strip() or _POINTS_OUTSIDE.search(_added(proposal)):
             return "not_self_contained"
-        if not self._grader.verifiable(problem) or (free_form and ill_posed(problem)):
+        if not self._grader.verifiable(problem) or (free_form and has_unusable_gold(problem)):
             return "not_verifiable"
         if not (_calculation_holds(proposal) and _is_sound_hint(proposal, parent)):
             return "incorrect"
@@ -88,8 +88,8 @@ class Checks:
             return "too_long"
         if _is_guessable(proposal):
             return "guessable"
-        if not proposal.claimed:
-            return None
+        if proposal.flaw or not proposal.claimed:
+            return proposal.flaw or None
         if self._solver is None or has_fixed_options(problem):
             return "unconfirmed"
         return vote(narrowed(problem), range(self._solutions), self._solver, self._grader)
@@ -158,14 +158,6 @@ def _has_rule_notes(problem: Problem) -> bool:
 
 def _added(proposal: Proposal) -> str:
     return proposal.problem.question if proposal.added is None else proposal.added
-
-
-def _is_self_contained(proposal: Proposal) -> bool:
-    if not proposal.problem.question.strip():
-        return False
-    if _is_free_form(proposal):
-        return not lacks_context(proposal.problem)
-    return not _POINTS_OUTSIDE.search(_added(proposal))
 
 
 def _calculation_holds(proposal: Proposal) -> bool:

@@ -42,7 +42,7 @@ def vote(problem: Problem, numbers: Sequence[int], solver: Solver, grader: Grade
             break
     if 2 * sum("unanswerable" in (grader.answer(attempt) or "").lower() for attempt in asked) > len(asked):
         return "not_self_contained"  # It is what the teacher is told to answer if a given is missing.
-    agreeing = _most_on_another_answer(asked, grader)
+    agreeing = most_on_another_answer(asked, grader)
     return (
         "other_answer" if agreeing >= min(2, len(numbers)) and 2 * agreeing > len(asked) else "no_agreement"
     )
@@ -78,7 +78,7 @@ def _shown(problem: Problem, number: int) -> Problem:
     return dataclasses.replace(mixed, options=tuple(options), answer=LETTERS[place])
 
 
-def _most_on_another_answer(attempts: Sequence[Attempt], grader: Grader) -> int:
+def most_on_another_answer(attempts: Sequence[Attempt], grader: Grader) -> int:
     """The largest number of responses that agree on one answer other than the gold."""
     verdicts = grader(attempts)
     wrong = [x for x, verdict in zip(attempts, verdicts, strict=True) if verdict in (WRONG, WRONG_UNIT)]

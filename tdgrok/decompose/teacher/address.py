@@ -53,7 +53,10 @@ class Address:
             raise UserError(f"{self.variable} has a line break or a character that no key has; set it again")
         self.url = config.url.strip().rstrip("/").removesuffix("/chat/completions")
         if not self.url:
-            raise UserError(f"teacher.url is empty; set it to an OpenAI-compatible server, {_EXAMPLE}")
+            raise UserError(
+                "the teacher is not set; set teacher.model to a hub model, a folder or policy, or "
+                f"teacher.url to an OpenAI-compatible server, {_EXAMPLE}"
+            )
         if re.search(r"[@?#]", self.url):
             raise UserError(
                 "teacher.url may not have a password or a query, as the config is stored; "
@@ -90,6 +93,8 @@ def extra_fields(config: TeacherConfig) -> dict[str, Any]:
         raise UserError(f"teacher.extra is not JSON ({error}); give an object, {_EXTRA_EXAMPLE}") from None
     if not isinstance(fields, dict):
         raise UserError(f"teacher.extra is not a JSON object; give one {_EXTRA_EXAMPLE}")
+    if fields and config.embedded:
+        raise UserError("teacher.extra is for a server; empty it, or set teacher.url")
     key = os.environ.get(config.key_variable, "").strip()
     if _SECRET_NAME.search(text) or (len(key) >= _SHORTEST_KEY and key in text):
         raise UserError(

@@ -1,8 +1,9 @@
-"""The interface of a chat model, its replies, and the counts that are kept of them."""
+"""A teacher's replies, the counts that are kept of them, and the interface of an embedded model."""
 
 import logging
+import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 _log = logging.getLogger(__name__)
@@ -12,6 +13,9 @@ Schema = Mapping[str, Any]
 # `stop` is a finished reply with some text. `aborted` is the server's fault. `empty` and `refused` may be the
 # server's or the prompt's. Only the caller, who knows what it asked for, finds a reply `unreadable`.
 Outcome = Literal["stop", "cut_off", "unreadable", "filtered", "too_long", "aborted", "empty", "refused"]
+
+_THOUGHT = re.compile(r"\A.*(</think(ing)?>|\[/THINK\])", re.DOTALL)
+_OPEN_THOUGHT = re.compile(r"\s*(<think(ing)?>|\[THINK\])")
 
 CLOSED = "the teacher was closed"
 
@@ -41,22 +45,24 @@ class ModelId(NamedTuple):
     name: str
 
 
-class ChatModel(Protocol):
-    """What the teacher needs of a model. Thread-safe.
+class Ask(NamedTuple):
+    """A prompt for a BatchModel. `brief` says that a few lines are enough."""
 
-    `identify` and `complete` raise Unavailable if they may succeed later.
-    """
+    prompt: str
+    seed: int
+    brief: bool
 
-    def check(self, *, lenient: bool) -> None:
-        """Raises UserError if it cannot be used. If `lenient`, one that is only down gets a warning."""
+
+class BatchModel(Protocol):
+    """A model in this process, which generates many replies at once. run/embedded.py has it."""
 
     def identify(self) -> ModelId: ...
 
-    def complete(self, messages: Messages, schema: Schema | None, seed: int) -> Reply:
-        """Asks for one reply, held to the JSON schema if the model can do that. It pays for one at most."""
+    def limit(self, brief: bool) -> int:
+        """The most tokens of a reply."""
 
-    def close(self) -> None:
-        """Makes all further requests fail."""
+    def complete(self, asks: Sequence[Ask]) -> Iterator[tuple[int, Reply]]:
+        """Each reply with its place in `asks`, as it is done."""
 
 
 class Stats:
@@ -81,6 +87,12 @@ class Stats:
             self._warned.add(kind)
         if first:
             _log.warning("%s", message)
+
+
+def after_thought(text: str) -> str | None:
+    """What a model said after its thinking. None if it ended while it thought."""
+    said = _THOUGHT.sub("", text).strip()
+    return None if _OPEN_THOUGHT.match(said) else said
 
 
 def user_message(prompt: str) -> Messages:

@@ -7,10 +7,8 @@ from typing import Any
 
 from tdgrok.config import TeacherConfig
 from tdgrok.decompose.teacher.address import Address
-from tdgrok.decompose.teacher.chat import Messages, Outcome, Reply, Schema, estimate_tokens
+from tdgrok.decompose.teacher.chat import Messages, Outcome, Reply, Schema, after_thought, estimate_tokens
 
-_THOUGHT = re.compile(r"\A.*(</think(ing)?>|\[/THINK\])", re.DOTALL)
-_OPEN_THOUGHT = re.compile(r"\s*(<think(ing)?>|\[THINK\])")
 # By `finish_reason`. Any other, or none, means that the server gave the reply up.
 _OUTCOMES: dict[Outcome, str] = {
     "stop": r"^(stop|eos|eos_token|end_turn|stop_sequence)$",
@@ -92,19 +90,19 @@ def read_reply(data: Mapping[str, Any], messages: Messages, address: Address) ->
     """The reply in a completion. Thinking is no part of it, in whichever field it comes."""
     choice = _object(data["choices"][0] if isinstance(data["choices"], list) and data["choices"] else None)
     message, reason = _object(choice.get("message")), str(choice.get("finish_reason"))
-    text = _THOUGHT.sub("", _text(message.get("content"))).strip()
+    text = after_thought(_text(message.get("content")))
     known = [x for x, words in _OUTCOMES.items() if re.search(words, reason.lower())]
     outcome: Outcome = known[0] if known else "aborted"
     if message.get("refusal"):
         outcome = "filtered"
     elif choice.get("error"):
         outcome = "aborted"
-    elif outcome == "stop" and _OPEN_THOUGHT.match(text):
+    elif outcome == "stop" and text is None:
         outcome = "cut_off"
     elif not choice or (outcome == "stop" and not text):
         outcome = "empty"
     tokens = _usage(data.get("usage")) or estimate_tokens(json.dumps([messages, message]))
-    if outcome == "stop":
+    if outcome == "stop" and text:
         return Reply(outcome, address.redact(text).encode(errors="replace").decode(), tokens)
     did = "gave an empty reply" if outcome == "empty" else f"ended a reply with {address.quote(reason)}"
     return Reply(outcome, "", tokens, f"the teacher at {address.url} {did}")

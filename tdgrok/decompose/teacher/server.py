@@ -14,7 +14,7 @@ from typing import Any
 import httpx2
 import openai
 
-from tdgrok.config import TeacherConfig
+from tdgrok.config import POLICY, TeacherConfig
 from tdgrok.decompose.proposal import Unavailable
 from tdgrok.decompose.teacher import protocol
 from tdgrok.decompose.teacher.address import Address
@@ -38,11 +38,15 @@ _HEADERS = {"host", "accept", "accept-encoding", "connection", "content-length",
 
 
 class ChatServer:
-    """A ChatModel over HTTP. The constructor sends nothing, and raises UserError for a bad Address."""
+    """A chat model over HTTP. Thread-safe.
+
+    The constructor sends nothing, and raises UserError for a bad Address. `identify` and `complete` raise
+    Unavailable if they may succeed later.
+    """
 
     def __init__(self, config: TeacherConfig, stats: Stats) -> None:
         self._config, self._address, self._stats = config, Address(config), stats
-        self._model, self._server = config.model, self._address.url
+        self._model, self._server = "" if config.model == POLICY else config.model, self._address.url
         self._unsupported: set[str] = set()
         self._crashes = collections.Counter[int]()  # By seed.
         self._closed = threading.Event()
@@ -72,6 +76,7 @@ class ChatServer:
         return ModelId(self._server, self._model)
 
     def complete(self, messages: Messages, schema: Schema | None, seed: int) -> Reply:
+        """Asks for one reply, held to the JSON schema if the server can do that. It pays for one at most."""
         fresh_seed = seed + self._crashes[seed]
         try:
             return self._complete(self._connection, self._config, messages, schema, fresh_seed)

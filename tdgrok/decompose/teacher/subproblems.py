@@ -27,12 +27,13 @@ _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*")|,(?=\s*[}\]])', re.DOTALL)
 _DECODER = json.JSONDecoder(strict=False, parse_float=str, parse_int=str, parse_constant=str)
 
 
+def record(**fields: Any) -> dict[str, Any]:
+    """The JSON schema of an object with exactly these fields."""
+    return {"type": "object", "properties": fields, "required": [*fields], "additionalProperties": False}
+
+
 def schema(count: int) -> dict[str, Any]:
     """The JSON schema of up to `count` subproblems. A solution comes before its answer, to allow thought."""
-
-    def record(**fields: Any) -> dict[str, Any]:
-        return {"type": "object", "properties": fields, "required": [*fields], "additionalProperties": False}
-
     text = {"type": "string"}
     subproblem = record(
         question=text,
@@ -51,7 +52,7 @@ def read_proposals(reply: str, domain: str) -> list[Proposal] | None:
 
     A subproblem with a question but no usable answer is given an empty gold, for the checks to reject.
     """
-    objects = list(_objects_in(reply))
+    objects = list(objects_in(reply))
     lists = [found["subproblems"] for found in objects if isinstance(found.get("subproblems"), list)]
     if lists and not lists[-1]:
         return []
@@ -110,7 +111,7 @@ def _text(value: Any) -> str:
     return value.encode(errors="replace").decode().strip() if isinstance(value, str) else ""
 
 
-def _objects_in(text: str) -> Iterator[dict[str, Any]]:
+def objects_in(text: str) -> Iterator[dict[str, Any]]:
     """The outermost JSON objects, as models write them: among prose, with bare LaTeX, and broken in places.
 
     Where one cannot be read, those inside it may be.

@@ -14,6 +14,7 @@ import jinja2.sandbox
 from tdgrok.data.choices import LETTERS, posed
 from tdgrok.data.files import encoding_of
 from tdgrok.data.problem import Problem
+from tdgrok.decompose.remainder_spoilers import FORMULA
 from tdgrok.errors import UserError, first_line, suggest
 
 DOMAINS = ("math", "medicine")
@@ -53,9 +54,22 @@ class Templates:
             if not all("QUESTION?" in trial for trial in trials):
                 raise UserError(f"teacher.prompts: {path} never shows the problem; add {{{{ problem }}}}")
 
-    def solve(self, problem: Problem) -> str:
+    def solve(self, problem: Problem, briefly: bool = False) -> str:
         """The prompt for a solution. It gets only the question and options, so it cannot show the gold."""
-        return self._fill("solve", problem=_inert(posed(problem)), choice=bool(problem.options))
+        name = "solve_briefly" if briefly else "solve"
+        return self._fill(name, problem=_inert(posed(problem)), choice=bool(problem.options))
+
+    def step(self, domain: str, story: str, step: str, result: str) -> str:
+        """The prompt for the question that one step answers."""
+        style = domain if domain == "medicine" else "latex" if FORMULA.search(story + step) else "words"
+        return self._fill(
+            "step", style=style, problem=_inert(story), step=_inert(step), answer=_inert(result)
+        )
+
+    def review(self, parent: Problem, subproblems: Sequence[Problem]) -> str:
+        """The prompt for a review of a problem's subproblems."""
+        listed = [_shown(each, each.solution) for each in subproblems]
+        return self._fill("review", **_shown(parent, ""), subproblems=listed)
 
     def decompose(
         self, domain: str, problem: Problem, solution: str, failures: Sequence[str], count: int
@@ -63,9 +77,7 @@ class Templates:
         """The prompt that asks for up to `count` subproblems."""
         return self._fill(
             domain,
-            problem=_inert(posed(problem)),
-            answer=_inert(_gold(problem)),
-            solution=_inert(shortened(solution, SOLUTION_CHARACTERS)),
+            **_shown(problem, solution),
             failures=[_inert(shortened(failure, FAILURE_CHARACTERS)) for failure in failures],
             count=count,
         )
@@ -79,7 +91,11 @@ class Templates:
         plain, choice = Problem("QUESTION?", "1"), Problem("QUESTION?", "A", "choice", options=("x", "y"))
         if name in DOMAINS:
             return [self.decompose(name, plain, "", [], 1), self.decompose(name, choice, "So.", ["No."], 2)]
-        return [self.solve(plain), self.solve(choice)]
+        if name == "step":
+            return [self.step(domain, "QUESTION?", "So.", "1") for domain in DOMAINS]
+        if name == "review":
+            return [self.review(plain, [choice])]
+        return [self.solve(each, name == "solve_briefly") for each in (plain, choice)]
 
 
 def domain_of(problem: Problem) -> str:
@@ -133,6 +149,11 @@ def _files(folder: str) -> dict[str, Path]:
         if path.name not in names:
             raise UserError(f"teacher.prompts: {path} replaces no prompt; {suggest(path.name, names)}")
     return files | {path.stem: path for path in own}
+
+
+def _shown(problem: Problem, solution: str) -> dict[str, str]:
+    texts = posed(problem), _gold(problem), shortened(solution, SOLUTION_CHARACTERS)
+    return dict(zip(("problem", "answer", "solution"), map(_inert, texts), strict=True))
 
 
 def _gold(problem: Problem) -> str:

@@ -20,6 +20,7 @@ from tdgrok.decompose.checked import CheckedDecomposer, Expansion
 from tdgrok.decompose.proposal import Failed, OverBudget, Unavailable
 from tdgrok.decompose.registry import named
 from tdgrok.decompose.teacher.address import extra_fields
+from tdgrok.decompose.teacher.chat import BatchModel
 from tdgrok.model.locate import locate
 from tdgrok.rl.rollouts import Group
 from tdgrok.run.build_trees.journal import Journal
@@ -59,7 +60,7 @@ def build_trees(
     Args:
       config: From `load_config`, changed as needed.
       workdir: The folder for the trees, and for the work that a resume goes on from.
-      every_root: Decompose every node, however long, with no probing. No model is needed.
+      every_root: Decompose every node, however long, with no probing. No policy is needed.
 
     Returns:
       `folder`; the counts `roots`, `probed` and `zero_reward` (both None with `every_root`), `proposals` and
@@ -92,11 +93,12 @@ def _build(journal: Journal, every_root: bool, warnings: list[str]) -> dict[str,
     if tokenizer and any(map(tokenizer.loses_text, data.roots[: 100 * (not every_root)])):
         _log.warning("the tokenizer of %s drops some characters of data.train", frozen.model.name)
     with contextlib.ExitStack() as stack:
-        decomposer = stack.enter_context(CheckedDecomposer(frozen, count, data.barred, journal.ledger))
+        prober, model = _models(frozen, every_root)
+        decomposer = CheckedDecomposer(frozen, count, data.barred, journal.ledger, model=model)
+        stack.enter_context(decomposer)
         if not (resuming := journal.settings.exists()):
             decomposer.require_splits(data.roots)
         decomposer.start(resuming)
-        prober = None if every_root else _prober(frozen)
         stack.enter_context(locked(journal.path, f"workdir {journal.path} is in use by a live run"))
         journal.open(hashes)
         progress = stack.enter_context(ReportedProgress(frozen, journal, warnings))
@@ -124,15 +126,25 @@ def _build(journal: Journal, every_root: bool, warnings: list[str]) -> dict[str,
         return result
 
 
-def _prober(config: Config) -> "Prober":
-    """Raises UserError for a model that cannot sample. JAX is imported only here, as `--all` needs none."""
+def _models(config: Config, every_root: bool) -> tuple["Prober | None", BatchModel | None]:
+    """The prober and the embedded teacher, where they are needed. Only they import JAX.
+
+    Raises UserError for a model that cannot sample.
+    """
+    if every_root and not config.teacher.embedded:
+        return None, None
     from tdgrok.model.weights import weight_files
+    from tdgrok.run.embedded import EmbeddedModel
     from tdgrok.run.prober import Prober
     from tdgrok.run.setup import Setup
 
+    if every_root:
+        return None, EmbeddedModel(config)
     setup = Setup.for_sampling(config)
     weight_files(setup.base_folder)  # It raises if there are none.
-    return Prober(setup, config.tree.patience, config.seed, Purpose.TRAIN)
+    model = EmbeddedModel(config, setup, lambda: prober.weights) if config.teacher.embedded else None
+    prober = Prober(setup, config.tree.patience, config.seed, Purpose.TRAIN)
+    return prober, model
 
 
 class _Pass:

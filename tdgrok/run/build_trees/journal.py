@@ -151,9 +151,7 @@ class Journal(Paths):
     def add_expansion(self, node: str, expansion: Expansion) -> None:
         """Records the expansion of the problem with this id."""
         proposals = [x._asdict() | {"problem": x.problem.to_json()} for x in expansion.proposals]
-        self._add(
-            [{"event": "expansion", "id": node, "proposals": proposals, "declined": expansion.declined}]
-        )
+        self._add([{"event": "expansion", "id": node, **expansion._asdict(), "proposals": proposals}])
 
     def _add(self, rows: list[dict[str, Any]]) -> None:
         jsonl.append(self._file, rows)
@@ -169,7 +167,7 @@ class Journal(Paths):
             proposals = [
                 CheckedProposal(**x | {"problem": Problem.from_json(x["problem"])}) for x in row["proposals"]
             ]
-            self.expansions[row["id"]] = Expansion(proposals, row["declined"])
+            self.expansions[row["id"]] = Expansion(proposals, row["declined"], row.get("disputed", False))
 
     def _unedited_outputs(self) -> files.Outputs:
         """The outputs. Raises UserError if one has been edited. Views need a manifest to be checked."""

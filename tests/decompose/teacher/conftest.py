@@ -13,7 +13,14 @@ def make(tmp_path, monkeypatch):
     made = []
 
     def make(url, ledger="ledger.jsonl", training=False, **keys):
-        keys = {"cache": str(tmp_path / "cache"), "model": "scripted", "retries": 2, **keys}
+        keys = {
+            "cache": str(tmp_path / "cache"),
+            "model": "scripted",
+            "retries": 2,
+            "way": "list",
+            "review": False,
+            **keys,
+        }
         made.append(Teacher(TeacherConfig(url=url, **keys), Grader(), tmp_path / ledger, training))
         return made[-1]
 

@@ -19,6 +19,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from time import sleep
 
 from tdgrok.decompose.teacher.chat import PROBE
+from tdgrok.decompose.teacher.review import TRIAL_PARENT, TRIAL_REVIEW
 
 
 @dataclasses.dataclass
@@ -78,6 +79,11 @@ def subproblems(*entries):
     return json.dumps({"analysis": "", "subproblems": list(entries)})
 
 
+def reviewed(*verdicts, disputed=False):
+    reviews = [{"check": "", "verdict": verdict} for verdict in verdicts]
+    return json.dumps({"reviews": reviews, "problem_answer_is_wrong": disputed})
+
+
 def in_turn(*answers):
     """A script that gives these, one after another."""
     remaining = iter(answers)
@@ -93,7 +99,8 @@ class Server:
 
     As llama.cpp does, it lists its models to anyone, and asks for the key (if it has one) before all else.
     With `models=None` it has no list. `port` starts it again where it was. The client's trial request goes
-    to `probe`, and not to the script.
+    to `probe`, and not to the script. So do reviews to `review`, and the trial review to `trial`. By default
+    all is found sound, and the trial is passed.
 
     Attributes:
       url: For `teacher.url`. Nothing listens there once the server has stopped.
@@ -102,7 +109,11 @@ class Server:
       most_at_once: The most requests that were in flight together.
     """
 
-    def __init__(self, script, delay=0.0, *, models=("scripted",), key="", port=0, probe=None):
+    def __init__(
+        self, script, delay=0.0, *, models=("scripted",), key="", port=0, probe=None, review=None, trial=None
+    ):
+        self.review = review or (lambda request: reviewed(*["sound"] * len(request.tagged("subproblem"))))
+        self.trial = trial or (lambda request: reviewed(*TRIAL_REVIEW.verdicts))
         self.probe, self.probes = probe or (lambda request: Reply("OK", tokens=5)), []
         self.script, self.delay, self.models, self.key = script, delay, models, key
         self.requests, self.most_at_once = [], 0
@@ -134,6 +145,8 @@ class Server:
         if request.prompt == PROBE:
             self.probes.append(request)
             return self.probe(request)
+        if '"reviews"' in request.prompt:
+            return (self.trial if request.problem == TRIAL_PARENT.question else self.review)(request)
         with self._lock:
             self.requests.append(request)
             self._at_once += 1

@@ -1,0 +1,130 @@
+"""A teacher that runs on the run's own devices."""
+
+import itertools
+import shutil
+
+import pytest
+
+import tdgrok
+from tdgrok import UserError, jsonl
+from tdgrok.config_dicts import freeze
+from tdgrok.decompose.teacher.chat import Ask
+from tdgrok.run import setup
+from tdgrok.run.embedded import EmbeddedModel
+from tests import tiny
+from tests.run import babbler
+
+pytestmark = pytest.mark.filterwarnings("ignore:Sharding info not provided")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("babbler")
+
+
+@pytest.fixture(scope="module")
+def config(folder):
+    keys = babbler.settings(folder) | {"steps": 8}
+    return lambda **values: tiny.config_dict(**keys | {x.replace("__", "."): y for x, y in values.items()})
+
+
+@pytest.fixture(scope="module")
+def unbroken(config, folder):
+    tdgrok.train(config(), folder / "run")
+    return folder / "run"
+
+
+def outcome(workdir):
+    rows = [tiny.repeatable(row) for row in jsonl.read(workdir / "metrics.jsonl")]
+    trained = [{key: x for key, x in row.items() if not key.startswith("teacher/")} for row in rows]
+    return trained, rows[-1]["teacher/tokens"], jsonl.read(workdir / "forest_log.jsonl")
+
+
+@pytest.fixture
+def loads(monkeypatch):
+    """The folders from which weights are loaded."""
+    found, load = [], setup.load_weights
+    monkeypatch.setattr(setup, "load_weights", lambda *given: found.append(given[1].name) or load(*given))
+    return found
+
+
+def test_the_policy_writes_subproblems_at_each_lag_and_trains_on_them(unbroken):
+    rows, _, log = outcome(unbroken)
+    expansions = [x for x in log if x.get("event") == "expansion"]
+    assert {x["step"] for x in expansions} == {2, 4, 6, 8}
+    admitted = [problem for x in expansions for problem in x["admitted"]]
+    assert len(admitted) > 2 and rows[-1]["rejected"] and rows[-1]["depth1/groups"]
+    assert all(x["answer"] == "7" and x["question"].startswith("Ida has") for x in admitted)
+    assert [x["way"] for x in jsonl.read(unbroken / "teacher.jsonl") if "way" in x][-1] == "steps"
+
+
+@pytest.mark.parametrize("replies", [5, 45])
+def test_a_run_that_dies_while_requests_wait_ends_like_an_unbroken_one(
+    config, unbroken, tmp_path, monkeypatch, replies
+):
+    reply, count = EmbeddedModel._reply, itertools.count()
+
+    def dying(*given):
+        if next(count) == replies:
+            raise MemoryError
+        return reply(*given)
+
+    monkeypatch.setattr(EmbeddedModel, "_reply", dying)
+    with pytest.raises(MemoryError):
+        tdgrok.train(config(), tmp_path / "run")
+    tdgrok.train(config(), tmp_path / "run")
+    assert outcome(tmp_path / "run") == outcome(unbroken)
+
+
+def test_a_policy_in_training_loads_no_second_copy_and_shares_no_reply(config, unbroken, tmp_path, loads):
+    last = tdgrok.train(config(steps=2), tmp_path / "run")[-1]
+    assert loads == ["model"] and last["teacher/tokens"] == last["teacher/tokens_used"] > 0
+
+
+def test_the_budget_is_exceeded_by_one_request_at_most_and_training_goes_on(config, tmp_path, caplog):
+    keys = {"teacher__way": "steps", "teacher__budget": 400, "steps": 4}
+    last = tdgrok.train(config(**keys), tmp_path / "run")[-1]
+    paid = [x["tokens"] for x in jsonl.read(tmp_path / "run/teacher.jsonl")]
+    assert sum(paid[:-1]) < 400 <= sum(paid) and last["pending"] and "budget of 400" in caplog.text
+    keys |= {"teacher__budget": 0, "steps": 6}
+    assert not tdgrok.train(config(**keys), tmp_path / "run")[-1]["declined"] < last["pending"] / 4
+
+
+def test_another_model_serves_decompose_and_a_notebook_through_one_cache(config, folder, tmp_path, loads):
+    shutil.copytree(folder / "model", tmp_path / "other")
+    other = config(teacher__model=str(tmp_path / "other"), teacher__way="steps")
+    built = tdgrok.build_trees(other, tmp_path / "trees", every_root=True)
+    assert loads == ["other"] and built["admitted"] > 2 and not built["unfinished"]
+    assert built["teacher"]["teacher/cached"] == 0  # The rounds find their own replies again.
+    child = next(x for x in jsonl.read(tmp_path / "trees/forest.jsonl") if x["depth"])
+    root = next(x for x in tdgrok.load_problems(other.data.train) if x.id == child["parents"][0])
+    assert [x.id for x in tdgrok.grow_tree(root, other).problems] == [root.id, child["id"]]
+
+
+def test_decompose_probes_and_teaches_with_one_copy_of_the_policy(config, tmp_path, loads):
+    assert tdgrok.build_trees(config(), tmp_path / "trees")["admitted"] and loads == ["model"]
+
+
+def test_another_teachers_weights_are_taken_from_the_policys_memory(config, folder):
+    frozen = freeze(config(teacher__model=str(folder / "model"), model__dtype="bfloat16"))
+    policy = setup.Setup(frozen)
+    before, teacher = policy.held, EmbeddedModel(frozen, policy)
+    assert policy.held - before == before / 8  # Half as wide, and with no gradient or moments.
+    (_, reply), *_ = teacher.complete([Ask("so " * 2048, 0, brief=True)])
+    assert (reply.outcome, reply.tokens) == ("too_long", 0)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"teacher__model": "./absent"}, r"teacher\.model=\./absent is not a folder.*set teacher\.url"),
+        ({"teacher__extra": '{"top_k": 1}'}, r"teacher\.extra is for a server"),
+        ({"data__train": "addition"}, r"can split no problem.*no_solution"),
+    ],
+)
+def test_a_mistake_is_told_before_the_workdir_is_touched(config, tmp_path, keys, message):
+    if keys.get("data__train"):
+        keys = {"data__train": [{"question": f"What is {n} + 1?", "answer": n + 1} for n in range(9)]}
+    with pytest.raises(UserError, match=message):
+        tdgrok.train(config(**keys), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
