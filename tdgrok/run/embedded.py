@@ -22,9 +22,10 @@ from tdgrok.run.hosts.process_group import process_group
 from tdgrok.run.setup import Setup, training_sampling
 from tdgrok.seeds import Key, Purpose
 
-# A batch lasts as long as its longest reply, and a small model that misses its end runs on to the limit.
+# A batch lasts as long as its longest reply, and a small model that misses its end runs on to the limit. Such
+# a model also strays less at a lower temperature, so a brief reply is drawn at half of `teacher.temperature`.
 BRIEF_TOKENS = 256
-_PROMPT_TOKENS = 512  # The least that is compiled for. A longer prompt takes a program of its own.
+_PROMPT_TOKENS = 384  # The least that is compiled for. A longer prompt takes a program of its own.
 
 
 def teacher_sampling(config: Config, model: Decoder, mesh: Any, new_tokens: int, free: float) -> Sampling:
@@ -43,11 +44,13 @@ def teacher_sampling(config: Config, model: Decoder, mesh: Any, new_tokens: int,
         temperature=config.teacher.temperature,
         slots=step.slots,
         stages=step.stages,
+        cache_tokens=step.cache_tokens,
         cache_dtype=step.cache_dtype,
         name="teach",
     )
     while (each := sampling.prompts // shards) > 1:
-        if not 0 < memory.fitted(model, sampling, free, mesh).cache_tokens < 2 * each * prompt:
+        room = memory.fitted(model, dataclasses.replace(sampling, cache_tokens=0), free, mesh).cache_tokens
+        if not 0 < room < 2 * each * prompt:
             break
         sampling = dataclasses.replace(sampling, prompts=each // 2 * shards)
     return memory.fitted(model, sampling, free, mesh)
@@ -92,15 +95,17 @@ class EmbeddedModel:
         plain = PromptConfig(thinking=config.prompt.thinking)
         self._tokenizer = tokenizer = Tokenizer(setup.described, plain, end_token_ids(setup.described))
         thinks = tokenizer.opens_thought or (plain.thinking and len(tokenizer.ids("<think>")) == 1)
-        most, free = config.teacher.max_tokens, (policy or setup).memory - held
-        self._samplings = {
-            brief: dataclasses.replace(
-                teacher_sampling(config, setup.model, setup.model.mesh, tokens, free),
-                end_tokens=tokenizer.end_ids,
-            )
-            for brief, tokens in ((False, most), (True, most if thinks else min(most, BRIEF_TOKENS)))
-        }
-        least = memory.sampling_bytes(setup.model, self._samplings[True], setup.model.mesh)
+        free = (policy or setup).memory - held
+
+        def sampling(tokens: int, temperature: float) -> Sampling:
+            shape = teacher_sampling(config, setup.model, setup.model.mesh, tokens, free)
+            return dataclasses.replace(shape, end_tokens=tokenizer.end_ids, temperature=temperature)
+
+        most, temperature = config.teacher.max_tokens, config.teacher.temperature
+        usual = sampling(most, temperature)
+        brief = usual if thinks else sampling(min(most, BRIEF_TOKENS), temperature / 2)
+        self._samplings = {False: usual, True: brief}
+        least = memory.sampling_bytes(setup.model, brief, setup.model.mesh)
         memory.check_fit(config, {"teach": least}, held)
         if policy and policy is not setup:
             policy.hold_more(setup.held)

@@ -65,7 +65,7 @@ def story_of(problem: Problem) -> str:
 
 def question_in(reply: str, step: Step) -> str:
     """The first question in a reply. Empty if there is none, or if it states the step's result."""
-    found = re.search(r"(?m)^(?:.*Question: *)?(\w.*?\?)", reply)
+    found = re.search(r"(?m)^(?:Question[^:?]*: *)?(\w.*?\?)", reply)
     return found[1] if found and not _states(found[1], step.gold.answer) else ""
 
 

@@ -62,7 +62,7 @@ def test_the_story_is_what_the_problem_tells_before_it_asks(question, story):
 
 def test_the_model_gives_the_words_and_the_reference_the_gold(make):
     def script(request):
-        result = request.prompt.rpartition("Result: ")[2].split()[0]
+        result = request.prompt.rpartition("answer is ")[2].rstrip(":")
         return {"24": "Question: How many pens does Ida buy? 24", "19": "How many pens does she keep?"}[
             result
         ]
