@@ -15,7 +15,7 @@ INSTALL := $(BIN)/pip install --quiet --no-compile
 # Modules are compiled as they are first imported. Were that not kept, each process would spend seconds on it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo install test test-docs test-released test-install test-peers test-llama test-pods test-tpu lint bench bench-scaling bench-gpu bench-pod bench-grading bench-checks bench-forest bench-report bench-teacher fuzz
+.PHONY: demo install test test-docs test-released test-install test-peers test-llama test-pods test-tpu lint bench bench-scaling bench-gpu bench-pod bench-grading bench-checks bench-forest bench-report fuzz
 
 demo: install
 	$(BIN)/tdgrok demo
@@ -86,9 +86,6 @@ bench-forest: install
 
 bench-report: .venv/.dev
 	$(BIN)/python -m benchmarks.large_report
-
-bench-teacher: .venv/.llama
-	$(BIN)/python -m benchmarks.llama_teacher $(DATA)
 
 fuzz: .venv/.dev
 	$(INSTALL) atheris==3.0.0

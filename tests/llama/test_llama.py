@@ -32,7 +32,9 @@ def make(url, tmp_path, monkeypatch):
     with contextlib.ExitStack() as stack:
 
         def make(**keys):
-            config = TeacherConfig(**{"url": url, "cache": str(tmp_path / "cache"), "temperature": 0, **keys})
+            config = TeacherConfig(
+                **{"url": url, "cache": str(tmp_path / "cache"), "temperature": 0, "way": "list", **keys}
+            )
             return stack.enter_context(contextlib.closing(Teacher(config, Grader(), tmp_path / "paid.jsonl")))
 
         yield make
@@ -78,7 +80,7 @@ def decompose(url, folder, name):
         "data.train": folder / "roots.jsonl",
         **{"tree.decomposer": "teacher", "tree.max_depth": 1},
         **{"teacher.url": url, "teacher.cache": folder / "cache", "teacher.concurrency": 2},
-        **{"teacher.max_tokens": 200, "teacher.subproblems": 1},
+        **{"teacher.max_tokens": 200, "teacher.subproblems": 1, "teacher.way": "list"},
     }
     flags = [f"--config.{key}={value}" for key, value in keys.items()]
     command = [sys.executable, "-m", "tdgrok", "decompose", "--config=gsm8k", "--all", *flags]

@@ -30,6 +30,7 @@ RECIPES = (tiny.ROOT / "docs/recipes.md").read_text().split("\n## ")[1:]
 NOT_RUN = {
     "tests/pods and tests/launch": r"gs://|^python3 -m launch|launch/worker.sh|TDGROK_HOST",
     "tests/llama": r"teacher\.url|TDGROK_TEACHER_KEY",
+    "tests/run/test_embedded.py": r"teacher\.model",
     "tests/tpu": r"^tdgrok preflight",
     "tests/install": r"^pip install|^tdgrok demo",
     "no test, as they measure for minutes": r"^python |^make ",

@@ -2,10 +2,12 @@
 
 import json
 
+import jax
 import tokenizers
 
 from tdgrok import jsonl
 from tdgrok.model.architecture import read_architecture
+from tdgrok.model.export import save_weights
 from tests import tiny
 
 WORDS = ("</s>", "so", "What now?", "Which one?", "\\boxed{7}")
@@ -21,7 +23,9 @@ def write_model(folder):
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1}
     described = {"model_type": "llama", "vocab_size": len(WORDS), "max_position_embeddings": 2048, **sizes}
     (folder / "config.json").write_text(json.dumps(described))
-    return tiny.write_weights(folder, read_architecture(described, "babbler"))
+    model = tiny.model(read_architecture(described, "babbler"))
+    save_weights(model, jax.tree.map(lambda x: x / 2, tiny.weights(model)), folder)  # Every word is likely.
+    return folder
 
 
 def settings(folder):

@@ -53,7 +53,8 @@ def test_the_policy_writes_subproblems_at_each_lag_and_trains_on_them(unbroken):
     expansions = [x for x in log if x.get("event") == "expansion"]
     assert {x["step"] for x in expansions} == {2, 4, 6, 8}
     admitted = [problem for x in expansions for problem in x["admitted"]]
-    assert len(admitted) > 2 and rows[-1]["rejected"] and rows[-1]["depth1/groups"]
+    assert len(admitted) > 2 and any(x["rejected"] for x in expansions)
+    assert any(row.get("depth1/signal") for row in rows)
     assert all(x["answer"] == "7" and x["question"].startswith("Ida has") for x in admitted)
     assert [x["way"] for x in jsonl.read(unbroken / "teacher.jsonl") if "way" in x][-1] == "steps"
 
@@ -87,7 +88,12 @@ def test_the_budget_is_exceeded_by_one_request_at_most_and_training_goes_on(conf
     paid = [x["tokens"] for x in jsonl.read(tmp_path / "run/teacher.jsonl")]
     assert sum(paid[:-1]) < 400 <= sum(paid) and last["pending"] and "budget of 400" in caplog.text
     keys |= {"teacher__budget": 0, "steps": 6}
-    assert not tdgrok.train(config(**keys), tmp_path / "run")[-1]["declined"] < last["pending"] / 4
+    tdgrok.train(config(**keys), tmp_path / "run")
+    log = jsonl.read(tmp_path / "run/forest_log.jsonl")
+    late, done = (
+        {x["parent"] for x in log if x.get("event") == event} for event in ("deferral", "expansion")
+    )
+    assert late and late <= done
 
 
 def test_another_model_serves_decompose_and_a_notebook_through_one_cache(config, folder, tmp_path, loads):

@@ -47,7 +47,6 @@ class Client(abc.ABC):
         self._config, self._stats, self._extra = config, stats, extra_fields(config)
         self._cache, self.ledger = Cache(config.cache, stats), Ledger(ledger, stats)
         self._turns: dict[str, threading.Lock] = {}  # By a request's hash.
-        self._counted: set[str] = set()  # A request counts once, however often its work is tried again.
 
     def ask(self, request: Request) -> Reply:
         """The reply to a request. Raises Unavailable if the model is at fault, and not the request."""
@@ -80,6 +79,10 @@ class Client(abc.ABC):
         """`work(request)`, or Unavailable as soon as the client is closed."""
         return work(request)
 
+    def _is_repeat(self, name: str) -> bool:
+        """Whether the request with this hash is only part of some work that is being done again."""
+        return False
+
     def _seed(self, request: Request) -> int:
         return int(self._hash(request)[:7], 16)
 
@@ -101,8 +104,7 @@ class Client(abc.ABC):
             reply: Reply | None = Reply(row["failed"])
         else:
             reply = self._cached(str(row.get("reply", "")), request) or self._shared(request, name)
-        if reply and name not in self._counted:
-            self._counted.add(name)
+        if reply and not self._is_repeat(name):
             self._stats.count("cached")
         return reply
 
@@ -132,7 +134,6 @@ class Client(abc.ABC):
           settled: Whether a failure is final, so that this workdir does not ask again.
         """
         name, model = self._hash(request), self._identify()
-        self._counted.add(name)
         if reply.outcome == "stop" and not request.readable(reply.text):
             reply = Reply("unreadable", tokens=reply.tokens)
         if reply.outcome == "stop":

@@ -35,6 +35,7 @@ class BatchClient(Client):
         super().__init__(config, ledger, stats)
         self._model, self._queued = model, dict[str, Request]()
         self._too_long: dict[str, Reply] = {}  # They cost nothing, so the ledger does not have them.
+        self._seen: set[str] = set()
 
     def serve(self) -> None:
         """Generates the replies that the budget allows, in an order that no timing changes."""
@@ -54,11 +55,17 @@ class BatchClient(Client):
         assert self._model
         return self._model.identify()
 
+    def _is_repeat(self, name: str) -> bool:
+        seen = name in self._seen
+        self._seen.add(name)
+        return seen
+
     def _buy(self, request: Request) -> Reply:
         if reply := self._too_long.get(name := self._hash(request)):
             return reply
         _check_budget(self._config, self.ledger.paid)
         self._queued[name] = request
+        self._seen.add(name)
         raise Waiting
 
 

@@ -17,7 +17,7 @@ from tdgrok.data.problem import Problem
 from tdgrok.decompose.numbers import RESULT, numbers_in, parse_number
 from tdgrok.decompose.proposal import Proposal
 from tdgrok.decompose.remainder import solution_steps
-from tdgrok.decompose.remainder_spoilers import FORMULA
+from tdgrok.decompose.remainder_spoilers import formulas_in
 from tdgrok.decompose.text import ASKING, asks, sentences, stated
 
 _CLOSED = re.compile(r"(?:[-+\d.,^{}()/ ]|\\(?:[dt]?frac|sqrt|pi)(?![a-z]))+")
@@ -55,8 +55,8 @@ def steps_to_ask(problem: Problem, domain: str) -> list[Step]:
 
 def story_of(problem: Problem) -> str:
     """What a problem tells before it asks. "If he has 5, how many ..." leaves "Suppose he has 5."."""
-    backwards = sentences(problem.question)[::-1] or [" "]
-    ask = next(filter(asks, backwards), backwards[0])
+    parts = sentences(problem.question) or [" "]
+    ask = next(filter(asks, parts), parts[-1])
     told = problem.question.rpartition(ask)[0]
     opening = ask[: found.start()] if (found := ASKING.search(ask)) else ""
     condition = re.fullmatch(r"If (.+?),?(?: then)? ", opening, re.DOTALL)
@@ -65,7 +65,7 @@ def story_of(problem: Problem) -> str:
 
 def question_in(reply: str, step: Step) -> str:
     """The first question in a reply. Empty if there is none, or if it states the step's result."""
-    found = re.search(r"(?m)^(?:Question[^:?]*: *)?(\w.*?\?)", reply)
+    found = re.search(r"(?m)^(?:Question[^:?]*: *)?([\w$].*?\?)", reply)
     return found[1] if found and not _states(found[1], step.gold.answer) else ""
 
 
@@ -76,11 +76,11 @@ def proposal_for(story: str, question: str, step: Step, domain: str) -> Proposal
 
 
 def _result(text: str, problem: Problem, domain: str) -> Gold | None:
-    """What follows a step's last `=`, if that has no variable. In medicine, else the term that it ends on."""
-    if equations := [x[0] for x in FORMULA.finditer(text) if "=" in x[0]]:
-        value = _FORMULA_END.sub("", equations[-1].rpartition("=")[2]).strip()
-        closed = _CLOSED.fullmatch(value) and value.count("{") == value.count("}")
-        return Gold(value, "math") if closed else None
+    """A step's last value after an `=` that has no variable. In medicine, else the term that it ends on."""
+    if equations := [row for x in formulas_in(text) for row in x.split("\\\\") if "=" in row]:
+        values = (_FORMULA_END.sub("", row.rpartition("=")[2]).strip() for row in reversed(equations))
+        closed = (x for x in values if _CLOSED.fullmatch(x) and x.count("{") == x.count("}"))
+        return next((Gold(value, "math") for value in closed), None)
     if last := RESULT.match(text, max(text.rfind("="), 0)):
         value = last[1].replace(",", "")
         rounded = problem.kind == "quantity" and "/" not in value and not float(value).is_integer()

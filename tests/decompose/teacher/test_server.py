@@ -25,7 +25,6 @@ def fine(request):
     "url",
     [
         *[
-            "",
             "localhost:8000",
             "ftp://localhost/v1",
             "http://",
@@ -188,3 +187,14 @@ def test_a_server_that_refuses_the_low_limit_of_the_first_request_is_sound(make,
     with Server(fine, probe=probe) as server:
         make(server.url, extra='{"thinking": {"budget_tokens": 1024}}').check()
     assert len(server.probes) == 2 and not caplog.messages
+
+
+def test_with_neither_a_url_nor_a_model_it_names_both(make):
+    with pytest.raises(UserError, match=r"set teacher\.model .* or teacher\.url"):
+        make("", model="")
+
+
+def test_a_server_takes_the_place_of_the_policy(make):
+    with Server(lambda request: "\\boxed{1}") as server:
+        make(server.url, model="policy").solve(Problem("What is 3 - 2?", "1"), 0)
+    assert server.requests[0].body["model"] == "scripted"

@@ -28,6 +28,7 @@ def golds(solution, domain="math", question="What is it?", **fields):
             [r"3\sqrt{2}", r"\frac{1}{6}"],
         ),
         (r"Thus $\sum_{n=1}^{5} a_n$ is large. The total is $\boxed{99}$.", []),
+        (r"So \begin{align*} a &= 2 + 3 = 5 \\ b &= a + c \end{align*} and so on.", ["5"]),
         ("This sign is called the halo sign.", []),
     ],
 )

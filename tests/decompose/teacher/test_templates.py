@@ -43,7 +43,7 @@ def test_a_users_file_replaces_that_of_its_name(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("README.md", "", "is not a folder with any of math.txt, medicine.txt, solve.txt"),
+        ("README.md", "", "is not a folder with any of math.txt, medicine.txt, review.txt"),
         ("maths.txt", "{{ problem }}", "did you mean math.txt"),
         ("math.txt", "{{ problem }}\n{% if %}", "math.txt, line 2"),
         ("math.txt", "{problem}", "never shows the problem"),
