@@ -35,7 +35,7 @@ def get_config() -> ConfigDict:
     config.grpo.logit_tokens = 2048
 
     config.teacher.model = "policy"  # With `remainder` behind it. `teacher.url` puts a server in its place.
-    config.tree.lag = 4  # The teacher's turn takes about as long as a step, however few its requests.
+    config.tree.lag = 4  # The teacher's turn is 4 or more generations in a row, however few its requests.
     config.teacher.max_tokens = 16_384
     config.teacher.concurrency = 64
     config.teacher.budget = 500_000_000

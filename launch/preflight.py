@@ -22,11 +22,12 @@ CODE_KEYS = (
     *("method", "process.scorer", "verify.custom", "tree.decomposer"),
     *("reward.extra", "grpo.loss", "optimiser.name", "optimiser.schedule"),
 )
+_MODEL_KEYS = ("model.name", "teacher.model")
 # For each key that can name a file: what tells a path from the name of a data set, a model or a built-in.
 _PATHS = {
     **dict.fromkeys(_SOURCE_KEYS, r"[/.]"),
     **dict.fromkeys(CODE_KEYS, r"\.py$"),
-    "model.name": r"^[/.~]|/.*/",
+    **dict.fromkeys(_MODEL_KEYS, r"^[/.~]|/.*/"),
     "teacher.prompts": ".",
     "tree.stored": ".",
     "init_from": ".",
@@ -44,10 +45,12 @@ def check_config(plan: Plan, snapshot: Snapshot, shell: Shell, *, skip: bool, fr
     with snapshot.copy() as copy:
         read = _read(plan, copy, tdgrok)
         values = {**read["values"], **settings.given(plan.overrides)}
+        if values.get("teacher.url"):  # The name is then the server's, though it may look like a path.
+            values["teacher.model"] = ""
         absent = _check_paths(values, plan, snapshot, copy, fresh=fresh)
         if skip or not tdgrok:
             why = "--skip-preflight is given" if skip else "tdgrok is not installed here (make install)"
-        elif needed := [key for key in absent if key in (*CODE_KEYS, "model.name")]:
+        elif needed := [key for key in absent if key in (*CODE_KEYS, *_MODEL_KEYS)]:
             why = f"tdgrok preflight needs {needed[0]}, which is not on this machine"
         else:
             _run_preflight(tdgrok, plan, copy, shell)

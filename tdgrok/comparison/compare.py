@@ -57,7 +57,8 @@ def compare(
         frozen = on_budget(freeze(config))
         store, numbers = ResultStore(workdir, hosts), range(frozen.seed, frozen.seed + seeds)
         if measured := store.read("base.json", {"config"}):  # New methods get the prompt that the base got.
-            frozen = with_values(frozen, stored_values(measured["config"]).old_defaults(frozen))
+            old = stored_values(measured["config"]).old_defaults(frozen)
+            frozen = with_values(frozen, {key: x for key, x in old.items() if key.startswith("prompt.")})
         arms = read_arms(frozen, methods, lambda arm: store.first_config(map(arm.folder, numbers)))
         # JAX and Matplotlib take seconds to import, which the checks above need not wait for.
         from tdgrok.comparison.runs import take_runs

@@ -20,6 +20,7 @@ from tdgrok.rl.losses import Objective
 from tdgrok.rl.optimiser import Optimiser
 from tdgrok.rl.rewards import Rewards
 from tdgrok.run.callbacks import Callback
+from tdgrok.run.embedded import EmbeddedModel
 from tdgrok.run.hosts.process_group import ProcessGroup
 from tdgrok.run.progress import Pace, Progress
 from tdgrok.run.setup import Setup, agreed_setup
@@ -93,6 +94,8 @@ def _try_out(hosts: ProcessGroup, setup: Setup, *, new: bool) -> None:
     Rewards(config)
     Objective(config.grpo)
     Optimiser(config.optimiser)
+    if config.teacher.embedded and kind.decomposes:
+        EmbeddedModel(config, setup)
     with contextlib.ExitStack() as stack:
         if hosts.is_primary and kind.decomposes:
             decomposer = stack.enter_context(

@@ -26,10 +26,13 @@ class Rounds:
     In a round each call runs until it returns or raises Waiting. `serve` then generates all the replies that
     are wanted, and the next round makes the waiting calls again, from their start. They find their earlier
     replies stored, and so get further. No clock decides what is in a batch.
+
+    Args:
+      room: How many calls a round may advance. The oldest go first, so that a budget buys whole splits.
     """
 
-    def __init__(self, serve: Callable[[], None]) -> None:
-        self._serve, self._calls = serve, collections.deque[Any]()
+    def __init__(self, serve: Callable[[], None], room: Callable[[], float] = lambda: _ROUND) -> None:
+        self._serve, self._room, self._calls = serve, room, collections.deque[Any]()
 
     def submit(self, function: Callable[..., Result], *args: Any) -> Future[Result]:
         self._calls.append((future := Future[Result](), function, args))
@@ -39,7 +42,7 @@ class Rounds:
         """Takes rounds until `enough()`, or until all calls are done."""
         while self._calls and not enough():
             waiting: list[Any] = []
-            while self._calls and len(waiting) < _ROUND:
+            while self._calls and len(waiting) < min(max(self._room(), 1), _ROUND):
                 future, function, args = call = self._calls.popleft()
                 try:
                     if not future.cancelled():

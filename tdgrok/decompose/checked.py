@@ -128,8 +128,9 @@ class CheckedDecomposer:
 
     def workers(self) -> Background | Rounds:
         """What must make the calls to it, and to `recheck`. Close it when done."""
-        client = self.teacher and self.teacher.client
-        return Rounds(client.serve) if isinstance(client, BatchClient) else Background(self.threads)
+        if self._config.teacher.embedded and self.teacher and isinstance(self.teacher.client, BatchClient):
+            return Rounds(self.teacher.client.serve, self.teacher.client.room)
+        return Background(self.threads)
 
     def recheck(self, problem: Problem) -> bool | None:
         """Whether the teacher's fresh solutions reach a problem's gold. None if they cannot tell."""

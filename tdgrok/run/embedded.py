@@ -81,21 +81,24 @@ class EmbeddedModel:
     def __init__(
         self, config: Config, policy: Setup | None = None, base: Callable[[], Params] | None = None
     ) -> None:
-        self._config, self._hosts, self._lent = config, process_group(), None
+        self._config, self._hosts = config, process_group()
+        self._lent: Params | None = None
+        self.step: int | None = None
         if config.teacher.is_policy:
             self._setup = setup = policy or Setup.for_sampling(config)
             self._fixed = base if policy else setup.base_weights
-            held = setup.held
         else:
             with about_the_teacher():
                 self._setup = setup = Setup.for_sampling(_as_a_model(config), frozen=True)
                 with Tensors(setup.base_folder) as tensors:
                     tensors.check(setup.model)
-            self._fixed, held = setup.base_weights, setup.held + (policy.held if policy else 0)
+            self._fixed = setup.base_weights
+            if policy:
+                policy.share_with(setup)
         plain = PromptConfig(thinking=config.prompt.thinking)
         self._tokenizer = tokenizer = Tokenizer(setup.described, plain, end_token_ids(setup.described))
         thinks = tokenizer.opens_thought or (plain.thinking and len(tokenizer.ids("<think>")) == 1)
-        free = (policy or setup).memory - held
+        free = (policy or setup).memory - setup.held
 
         def sampling(tokens: int, temperature: float) -> Sampling:
             shape = teacher_sampling(config, setup.model, setup.model.mesh, tokens, free)
@@ -105,10 +108,9 @@ class EmbeddedModel:
         usual = sampling(most, temperature)
         brief = usual if thinks else sampling(min(most, BRIEF_TOKENS), temperature / 2)
         self._samplings = {False: usual, True: brief}
-        least = memory.sampling_bytes(setup.model, brief, setup.model.mesh)
-        memory.check_fit(config, {"teach": least}, held)
-        if policy and policy is not setup:
-            policy.hold_more(setup.held)
+        largest = brief if config.teacher.way == "steps" else usual
+        least = memory.sampling_bytes(setup.model, largest, setup.model.mesh)
+        memory.check_fit(config, {"teach": least}, setup.held)
         if self._hosts.size > 1 and policy is not setup:
             self._hosts.agree({"the teacher's model": self.identify()}, "give all the same teacher.model")
 
@@ -122,9 +124,9 @@ class EmbeddedModel:
         return self._generate(self._hosts.broadcast(asks))
 
     @contextlib.contextmanager
-    def serving(self, policy: Params) -> Iterator[None]:
+    def serving(self, policy: Params, step: int) -> Iterator[None]:
         """Lends it the policy's weights. Other hosts generate with host 0 until that one leaves the block."""
-        self._lent = policy
+        self._lent, self.step = policy, None if self._fixed else step
         while not self._hosts.is_primary and (asks := self._hosts.broadcast(None)) is not None:
             list(self._generate([Ask(*ask) for ask in asks]))
         yield

@@ -101,7 +101,7 @@ class Setup:
       described: The folder of the model's config and tokenizer.
       sources: All usable problems of each source in `data.eval`.
       memory: The bytes that a device may hold while it samples.
-      held: The bytes that it holds throughout: the model's state, and any embedded teacher's weights.
+      held: The bytes that it holds throughout: the model's state, and that of any that it shares with.
       resolved: What the keys that may be `auto` came to. A run records them, and keeps them on a resume.
     """
 
@@ -142,12 +142,14 @@ class Setup:
             )
             self._check_sizes()
         self.resolved = {"model.dtype": self.model.dtype, "model.untie": "yes" if untied else "no"}
-        model, state = self.model, memory.state_bytes(config, self.model, training=training)
+        self._state = memory.state_bytes(config, self.model, training=training)
 
         def check(sampling: Sampling, program: Any) -> None:
-            memory.check_fit(config, {sampling.name: memory.working_bytes(program)}, state)
+            memory.check_fit(
+                config, {sampling.name: memory.working_bytes(program)}, self._state + self._beside
+            )
 
-        self.engine = Engine(model, self.tokenizer, check, _synchronise)
+        self.engine = Engine(self.model, self.tokenizer, check, _synchronise)
 
     @classmethod
     def for_sampling(cls, config: Config, frozen: bool = False) -> "Setup":
@@ -209,9 +211,9 @@ class Setup:
     def held(self) -> int:
         return self._beside + memory.held_bytes(self.config, self.model, training=self._training)
 
-    def hold_more(self, count: int) -> None:
-        """Leaves room on each device for so many bytes of another model. Refuses if there is none."""
-        self._beside += count
+    def share_with(self, other: "Setup") -> None:
+        """Has each of two models leave room for the other's state. Refuses if this one then does not fit."""
+        self._beside, other._beside = other._state, self._state
         self._check_sizes()
 
     def _fitted(self, sampling: Sampling) -> Sampling:

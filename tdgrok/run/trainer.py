@@ -146,7 +146,11 @@ class Trainer:
 
     def teaching(self) -> contextlib.AbstractContextManager[None]:
         """The time between steps in which an embedded teacher has the devices."""
-        return self._embedded.serving(self.learner.policy) if self._embedded else contextlib.nullcontext()
+        return (
+            self._embedded.serving(self.learner.policy, self._step)
+            if self._embedded
+            else contextlib.nullcontext()
+        )
 
     def finish_step(self, batch: RolloutBatch, learned: Row) -> None:
         """Records the step, and saves and evaluates where that is due."""

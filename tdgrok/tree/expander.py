@@ -110,20 +110,29 @@ class Expander:
 
     def admit(self, step: int, curriculum: Curriculum) -> None:
         """Adds the work that is due to the forest, and requests the splits of the new subproblems."""
-        forest, free = self._forest, self._decomposer.free
-        if self._config.teacher.embedded and self._due(step) == step:
+        forest, embedded, taught = self._forest, self._config.teacher.embedded, []
+        if embedded and self._due(step) == step:
             began = time.monotonic()
             self._workers.work()
             self.schedule.waited += time.monotonic() - began
-        later = self._due(step + 1) if self._config.teacher.embedded else self._due(step)
+        deeper = False
         for entry in self.schedule.ready(step, lambda job, result: self._entry(job, result, step)):
             forest.apply(entry)
-            for problem in entry.get("admitted", ()):
-                node = forest.number[Problem.from_json(problem).id]
-                if self._may_expand(node) and self._splits_ahead(node, curriculum):
-                    self._request("expand", node, step if free else later)
-        if free and any(job.due <= step and not job.deferred for job in self.schedule.jobs.values()):
-            self.admit(step, curriculum)  # The next depth, so that a tree enters whole.
+            for problem in map(Problem.from_json, entry.get("admitted", ())):
+                if not (
+                    self._may_expand(node := forest.number[problem.id])
+                    and self._splits_ahead(node, curriculum)
+                ):
+                    continue
+                if embedded and self._decomposer.uses_teacher_for(problem):
+                    taught.append(node)
+                else:
+                    deeper = embedded or self._decomposer.free
+                    self._request("expand", node, step if deeper else self._due(step))
+        if deeper:
+            self.admit(step, curriculum)  # The next depth, so that a tree that costs nothing enters whole.
+        for node in filter(self._may_expand, taught):
+            self._request("expand", node, self._due(step + 1))
 
     def grow_to_end(
         self,

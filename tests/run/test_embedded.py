@@ -59,9 +59,9 @@ def test_the_policy_writes_subproblems_at_each_lag_and_trains_on_them(unbroken):
     assert [x["way"] for x in jsonl.read(unbroken / "teacher.jsonl") if "way" in x][-1] == "steps"
 
 
-@pytest.mark.parametrize("replies", [5, 45])
+@pytest.mark.parametrize(("replies", "loses_cache"), [(5, False), (45, False), (60, True)])
 def test_a_run_that_dies_while_requests_wait_ends_like_an_unbroken_one(
-    config, unbroken, tmp_path, monkeypatch, replies
+    config, unbroken, tmp_path, monkeypatch, replies, loses_cache
 ):
     reply, count = EmbeddedModel._reply, itertools.count()
 
@@ -73,8 +73,9 @@ def test_a_run_that_dies_while_requests_wait_ends_like_an_unbroken_one(
     monkeypatch.setattr(EmbeddedModel, "_reply", dying)
     with pytest.raises(MemoryError):
         tdgrok.train(config(), tmp_path / "run")
-    tdgrok.train(config(), tmp_path / "run")
-    assert outcome(tmp_path / "run") == outcome(unbroken)
+    tdgrok.train(config(**{"teacher.cache": str(tmp_path)} if loses_cache else {}), tmp_path / "run")
+    (rows, paid, log), (wanted_rows, wanted_paid, wanted_log) = map(outcome, (tmp_path / "run", unbroken))
+    assert (rows, log) == (wanted_rows, wanted_log) and (paid == wanted_paid or loses_cache)
 
 
 def test_a_policy_in_training_loads_no_second_copy_and_shares_no_reply(config, unbroken, tmp_path, loads):
@@ -94,6 +95,32 @@ def test_the_budget_is_exceeded_by_one_request_at_most_and_training_goes_on(conf
         {x["parent"] for x in log if x.get("event") == event} for event in ("deferral", "expansion")
     )
     assert late and late <= done
+
+
+def test_half_the_budget_buys_whole_splits(config, tmp_path):
+    def built(name, budget):
+        keys = {"teacher__way": "steps", "teacher__budget": budget, "teacher__cache": str(tmp_path / name)}
+        return tdgrok.build_trees(config(**keys), tmp_path / f"{name}_trees", every_root=True)
+
+    half = built("half", built("whole", 0)["teacher"]["teacher/tokens"] // 2)
+    assert 12 <= half["unfinished"] <= 28
+
+
+def test_a_tree_that_needs_no_teacher_enters_whole_at_its_turn(tmp_path):
+    keys = {"steps": 4, "grpo__prompts_per_step": 4, "eval__problems": 4, "tree__patience": 8, "tree__lag": 3}
+    tdgrok.train(
+        tiny.config_dict("addition", **keys, teacher__model="policy", teacher__cache=str(tmp_path)),
+        tmp_path / "run",
+    )
+    log = jsonl.read(tmp_path / "run/forest_log.jsonl")
+    assert {x["step"] for x in log if x.get("event") in ("expansion", "deferral")} == {3}
+    assert max(x["depth"] for x in jsonl.read(tmp_path / "run/forest.jsonl")) == 4
+
+
+def test_a_comparison_refuses_a_wrong_teacher_before_it_samples(config, tmp_path):
+    with pytest.raises(UserError, match=r"teacher\.model=\./absent"):
+        tdgrok.compare(config(teacher__model="./absent"), tmp_path / "run")
+    assert not (tmp_path / "run/probe.json").exists()
 
 
 def test_another_model_serves_decompose_and_a_notebook_through_one_cache(config, folder, tmp_path, loads):

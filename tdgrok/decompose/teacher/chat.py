@@ -54,7 +54,13 @@ class Ask(NamedTuple):
 
 
 class BatchModel(Protocol):
-    """A model in this process, which generates many replies at once. run/embedded.py has it."""
+    """A model in this process, which generates many replies at once. run/embedded.py has it.
+
+    Attributes:
+      step: That of its weights, if it is a policy in training.
+    """
+
+    step: int | None
 
     def identify(self) -> ModelId: ...
 

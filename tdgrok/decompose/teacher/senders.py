@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from tdgrok.config import TeacherConfig
 from tdgrok.decompose.background import Waiting, background
 from tdgrok.decompose.proposal import OverBudget, Unavailable
+from tdgrok.decompose.teacher.cache import digest
 from tdgrok.decompose.teacher.chat import (
     CLOSED,
     PROBE,
@@ -33,9 +34,15 @@ class BatchClient(Client):
 
     def __init__(self, config: TeacherConfig, ledger: Path, stats: Stats, model: BatchModel | None) -> None:
         super().__init__(config, ledger, stats)
-        self._model, self._queued = model, dict[str, Request]()
+        self._model, self._queued, self._dearest = model, dict[str, Request](), 0
         self._too_long: dict[str, Reply] = {}  # They cost nothing, so the ledger does not have them.
-        self._seen: set[str] = set()
+        self._seen, self._lock = set[str](), threading.Lock()
+
+    def room(self) -> float:
+        """How many splits the budget could finish, if each request cost the most that a queued one can."""
+        config = self._config
+        split = (2 + config.subproblems * config.solutions) * self._dearest
+        return (config.budget - self.ledger.paid) // split if config.budget and split else math.inf
 
     def serve(self) -> None:
         """Generates the replies that the budget allows, in an order that no timing changes."""
@@ -44,8 +51,8 @@ class BatchClient(Client):
         for _, request in sorted(self._queued.items()):
             if most < (self._config.budget or math.inf):
                 requests.append(request)
-                most += estimate_tokens(request.prompt) + self._model.limit(request.brief)
-        self._queued = {}
+                most += self._most(request)
+        self._queued, self._dearest = {}, 0
         for place, reply in self._model.complete([Ask(x.prompt, self._seed(x), x.brief) for x in requests]):
             self._stats.count("requests")
             if self._keep(requests[place], reply).outcome == "too_long":
@@ -54,6 +61,15 @@ class BatchClient(Client):
     def _identify(self) -> ModelId:
         assert self._model
         return self._model.identify()
+
+    def _most(self, request: Request) -> int:
+        assert self._model
+        return estimate_tokens(request.prompt) + self._model.limit(request.brief)
+
+    def _hash(self, request: Request) -> str:
+        """A policy's reply serves only its own step, so a resume that has lost the cache makes it again."""
+        step = self._model.step if self._model else None
+        return super()._hash(request) if step is None else digest(super()._hash(request), step)
 
     def _is_repeat(self, name: str) -> bool:
         seen = name in self._seen
@@ -64,7 +80,8 @@ class BatchClient(Client):
         if reply := self._too_long.get(name := self._hash(request)):
             return reply
         _check_budget(self._config, self.ledger.paid)
-        self._queued[name] = request
+        with self._lock:
+            self._queued[name], self._dearest = request, max(self._dearest, self._most(request))
         self._seen.add(name)
         raise Waiting
 

@@ -21,7 +21,10 @@ from tdgrok.decompose.remainder_spoilers import formulas_in
 from tdgrok.decompose.text import ASKING, asks, sentences, stated
 
 _CLOSED = re.compile(r"(?:[-+\d.,^{}()/ ]|\\(?:[dt]?frac|sqrt|pi)(?![a-z]))+")
-_FORMULA_END = re.compile(r"(?:[\s.,;$]|\\[\])]|\\end\{[\w*]+\})+\Z")
+_DELIMITER = re.compile(r"\$|\\[\])]|\\end\{[\w*]+\}")
+_EQUALS = re.compile(r"(?<![<>!])=")
+_GOES_ON = re.compile(r":\d|!| \d+/\d| ?(?:hundred|thousand|[mb]illion|dozen)")  # 3:30, 5!, 2 1/2.
+_NO_FACT = re.compile(r"\b(?:not|never|no|option|answer)\b", re.IGNORECASE)
 _TERM = re.compile(
     r"\b(?:called|known as|caused by|due to|(?:cause|choice|diagnosis|treatment) is|is(?= an? | the ))"
     r"(?: an?| the)? ([a-z][\w'-]+(?: [a-z][\w'-]+){0,2})\.?\Z",
@@ -78,14 +81,16 @@ def proposal_for(story: str, question: str, step: Step, domain: str) -> Proposal
 def _result(text: str, problem: Problem, domain: str) -> Gold | None:
     """A step's last value after an `=` that has no variable. In medicine, else the term that it ends on."""
     if equations := [row for x in formulas_in(text) for row in x.split("\\\\") if "=" in row]:
-        values = (_FORMULA_END.sub("", row.rpartition("=")[2]).strip() for row in reversed(equations))
-        closed = (x for x in values if _CLOSED.fullmatch(x) and x.count("{") == x.count("}"))
+        values = (_DELIMITER.sub("", _EQUALS.split(row)[-1]).strip(" \n.,;") for row in reversed(equations))
+        # "= 0" ends an equation, and not a calculation.
+        closed = (x for x in values if _CLOSED.fullmatch(x) and x.count("{") == x.count("}") and x != "0")
         return next((Gold(value, "math") for value in closed), None)
-    if last := RESULT.match(text, max(text.rfind("="), 0)):
+    place = max((found.start() for found in _EQUALS.finditer(text)), default=0)
+    if (last := RESULT.match(text, place)) and not _GOES_ON.match(text, last.end()):
         value = last[1].replace(",", "")
         rounded = problem.kind == "quantity" and "/" not in value and not float(value).is_integer()
         return free_gold(value, "quantity", {"tolerance": "1%"}) if rounded else Gold(value, "math")
-    term = _TERM.search(text) if domain == "medicine" else None
+    term = _TERM.search(text) if domain == "medicine" and not _NO_FACT.search(text) else None
     return Gold(term[1], "text") if term else None
 
 

@@ -29,6 +29,8 @@ def golds(solution, domain="math", question="What is it?", **fields):
         ),
         (r"Thus $\sum_{n=1}^{5} a_n$ is large. The total is $\boxed{99}$.", []),
         (r"So \begin{align*} a &= 2 + 3 = 5 \\ b &= a + c \end{align*} and so on.", ["5"]),
+        ("She has 5/2 = 2 1/2 cups. It ends at 2:30 + 1 = 3:30. That is 3 * .5 = 1.5 million. Or n = 5!", []),
+        ("Thus $x >= 4$. Also $n != 6$. We solve $x^2 - 5x + 6 = 0$.", []),
         ("This sign is called the halo sign.", []),
     ],
 )
@@ -42,6 +44,7 @@ def test_a_result_that_the_problem_states_is_not_asked_for():
 
 def test_a_medical_explanation_gives_terms_and_rounded_values():
     text = "The likeliest cause is iron deficiency. It is less common. This sign is called koilonychia."
+    text += " It is not caused by insulin. Option B is the wrong answer."
     assert golds(text, "medicine") == ["iron deficiency", "koilonychia"]
     root = Problem("What is the QTc?", "371", "quantity", "The RR interval is 60/76 = 0.789 s.")
     (step,) = steps.steps_to_ask(root, "medicine")
