@@ -153,7 +153,8 @@ def refusing_exit() -> Iterator[None]:
     except SystemExit as error:
         if error.code not in (0, None):
             raise
-        place = traceback.extract_tb(error.__traceback__)[-1]
+        places = traceback.extract_tb(error.__traceback__)  # A library, such as wandb, may wrap `sys.exit`.
+        place = next((x for x in reversed(places) if not _in_a_library(x.filename)), places[-1])
         raise UserError(
             f"{place.filename}:{place.lineno} exits before the work is done; {AFTER_MENDING}"
         ) from None

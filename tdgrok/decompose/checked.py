@@ -152,11 +152,13 @@ class CheckedDecomposer:
 
         A teacher and a user's function are taken on trust: they may be slow, cost money or need failures.
         """
-        roots, asked = list(roots), {"teacher", "auto"}.intersection(self._names)
-        if self._has_user_code or (self.teacher and asked and any(map(self.teacher.takes, roots))):
+        if self._has_user_code:
             return None
+        teacher = self.teacher if {"teacher", "auto"}.intersection(self._names) else None
         reasons = collections.Counter[str]()
         for root in roots:
+            if teacher and teacher.takes(root):
+                return None
             try:
                 for proposal in self.propose(root, []):
                     if not (reason := self.checks.rejection(proposal, root)):

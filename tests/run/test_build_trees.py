@@ -103,7 +103,7 @@ def test_rungs_come_back_from_stored_trees_as_they_were(file, tmp_path):
 
 def test_it_stops_before_the_workdir_is_made_if_nothing_can_be_split(tmp_path):
     roots = [tdgrok.Problem(f"What is {n} * 7?", n * 7) for n in (3, 4)]
-    message = r"mostly no_solution\); give worked solutions .* \(teacher.url\), or .*method=grpo$"
+    message = r"mostly no_solution\); give worked solutions .* as teacher.model, or .*method=grpo$"
     with pytest.raises(tdgrok.UserError, match=message):
         build(tmp_path / "trees", data__train=roots, tree__decomposer="auto")
     assert not (tmp_path / "trees").exists()
@@ -357,7 +357,7 @@ def test_a_teachers_outage_and_the_resume_pay_for_nothing_twice(tmp_path, asked)
         result = build(tmp_path / "trees", **values)
     assert (result["unfinished"], result["nodes"]) == (0, [3, 3])
     assert len(paid) == len(set(paid))
-    assert result["teacher"]["teacher/tokens"] == 100 * len(paid)
+    assert result["teacher"]["teacher/tokens"] == 100 * (len(paid) + 2 + 3)  # With the trial and the reviews.
 
 
 def test_a_higher_limit_makes_up_for_replies_that_were_cut_off(tmp_path):

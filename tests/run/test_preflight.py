@@ -247,11 +247,11 @@ def test_pod_configs_evaluate_as_the_field_does(name):
 def test_a_missing_teacher_is_a_warning_or_if_strict_an_error_and_a_bad_url_always_is(caplog):
     config = tdgrok.load_config("qwen3_1b7_math")
     config.model.name = "/no/such/folder"  # So that nothing is compiled.
-    config.tree.decomposer = "teacher"
+    config.tree.decomposer, config.teacher.model = "teacher", ""
     with pytest.raises(tdgrok.UserError, match="not a folder"):
         tdgrok.preflight(config, "v6e-16")
-    assert "teacher.url is empty" in caplog.text
-    with pytest.raises(tdgrok.UserError, match="url is empty"):
+    assert "teacher.url and teacher.model are empty" in caplog.text
+    with pytest.raises(tdgrok.UserError, match="the teacher is not set"):
         tdgrok.preflight(config, "v6e-16", strict=True)
     config.teacher.url = "localhost"
     with pytest.raises(tdgrok.UserError, match="not a URL"):

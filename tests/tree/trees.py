@@ -1,6 +1,7 @@
 """Small forests of named nodes."""
 
 import contextlib
+import types
 
 from tdgrok.config import Config
 from tdgrok.data.problem import Problem
@@ -44,7 +45,8 @@ def decomposer(propose=None, solver=None, names="columns"):
     """Prompts may have 20 characters, and "held out" is the evaluation problem."""
     made = CheckedDecomposer(Config(), lambda problem: len(problem.question))
     made.checks = Checks(lambda problem: len(problem.question), 20, [problem("held out")], solver=solver)
-    made.propose, made.teacher, made.free = propose, solver, names == "columns" and not solver
+    made.propose, made.free = propose, names == "columns" and not solver
+    made.teacher = solver and types.SimpleNamespace(disputed=set())
     made.uses_teacher_for = lambda problem: names == "teacher"
     return made
 
