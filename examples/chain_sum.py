@@ -56,7 +56,7 @@ def get_config() -> ConfigDict:
     config.prompt.update(system="Work step by step.", examples=(EXAMPLE,))
     config.sampler.update(max_prompt_tokens=128, max_new_tokens=60, stages=2)
     config.grpo.update(logit_tokens=64, row_lengths=1)
-    config.optimiser.update(learning_rate=8e-4, warmup_updates=3)
+    config.optimiser.update(learning_rate=3e-4, warmup_updates=5)
     config.eval.update(samples=2, temperature=1.0)
     config.compare.update(zero_reward=True, samples=4, watched=12, points=1, target=0.5)
     config.checkpoint.update(every=8, keep=1)
