@@ -25,7 +25,7 @@ TRAIN, HELD_OUT = (
     reasoning_gym.create_dataset(
         "chain_sum", size=size, seed=seed, min_terms=TERMS, max_terms=TERMS, max_digits=1
     )
-    for size, seed in ((48, 0), (72, 10_000))
+    for size, seed in ((48, 0), (72, 20_000))
 )
 
 
