@@ -37,7 +37,7 @@ test-released: .venv/.dev
 test-install: .venv/.dev
 	PYTHONS="$(PYTHONS)" $(BIN)/pytest tests/install
 
-# These compare with math-verify and with transformers on torch, train in TRL, and download SmolLM2-135M-Instruct.
+# These compare with math-verify and with transformers on torch, run the examples, and download SmolLM2-135M-Instruct.
 test-peers: .venv/.peers
 	$(BIN)/pytest tests/peers
 
@@ -103,7 +103,7 @@ fuzz: .venv/.dev
 	touch $@
 
 .venv/.peers: .venv/.dev
-	$(INSTALL) -c requirements.txt torch==2.13.0 math-verify==0.9.0 trl==1.20.0
+	$(INSTALL) -c requirements.txt torch==2.13.0 math-verify==0.9.0 trl==1.20.0 reasoning-gym==0.1.25
 	touch $@
 
 .venv/.tpu: .venv/.dev

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import pandas as pd
 import reasoning_gym
 from ml_collections import ConfigDict
 
@@ -49,7 +50,6 @@ def get_config() -> ConfigDict:
     config = tdgrok.load_config()
     config.max_tokens = 64_000
     config.model.name = "HuggingFaceTB/SmolLM2-360M-Instruct"
-    config.model.dtype = "float32"
     config.lora.rank = 16
     config.data.train, config.data.eval = problems(TRAIN), problems(HELD_OUT)
     config.tree.update(decomposer=shorter_chains, max_depth=TERMS - 2)
@@ -63,15 +63,12 @@ def get_config() -> ConfigDict:
     return config
 
 
-def gym_score(config: ConfigDict, run: str, count: int = 32) -> dict[str, float]:
-    """The share of a run's responses that each grader finds right, on held-out chains, zero-reward or not."""
-    entries = {entry["question"]: entry for entry in list(HELD_OUT)[:count]}
-    rows = tdgrok.load_policy(config, run).sample(problems(entries.values()))
-    scores = [
-        HELD_OUT.score_answer(response.rpartition("=")[2].strip(), entries[question]) == 1
-        for question, response in zip(rows.question, rows.response, strict=True)
-    ]
-    return {"Reasoning Gym": sum(scores) / len(scores), "tdgrok": float(rows.correct.mean())}
+def gym_score(rows: pd.DataFrame) -> float:
+    """The share of responses to held-out chains whose last result is right by Reasoning Gym's own scorer."""
+    entries = {entry["question"]: entry for entry in HELD_OUT}
+    answers = (response.rpartition("=")[2].strip() for response in rows.response)
+    scores = map(HELD_OUT.score_answer, answers, map(entries.get, rows.question))
+    return sum(score == 1 for score in scores) / len(rows)
 
 
 if __name__ == "__main__":
@@ -79,4 +76,6 @@ if __name__ == "__main__":
     tdgrok.compare(get_config(), workdir, methods=METHODS, seeds=seeds)
     print(tdgrok.load_comparison(workdir))
     for seed in range(seeds):
-        print(gym_score(get_config(), f"{workdir}/td_grokking/{seed}"))
+        policy = tdgrok.load_policy(get_config(), f"{workdir}/td_grokking/{seed}")
+        rows = policy.sample(problems(HELD_OUT), 1)
+        print(f"seed {seed}: {gym_score(rows):.1%} by Reasoning Gym, {rows.correct.mean():.1%} by tdgrok")

@@ -17,7 +17,7 @@ import tdgrok
 from tdgrok.config import Config, GrpoConfig, MeshConfig, SamplerConfig
 from tdgrok.config_dicts import freeze
 from tdgrok.engine.decode import Rollouts, program_input
-from tdgrok.model.architecture import Architecture
+from tdgrok.model.architecture import Architecture, read_architecture
 from tdgrok.model.export import save_weights
 from tdgrok.model.layout import Layout
 from tdgrok.model.sharding import make_mesh
@@ -172,6 +172,14 @@ def arch(**changes):
 def write_weights(folder, arch=ARCH):
     save_weights(model(arch), weights(model(arch)), folder)
     return folder
+
+
+def write_model(folder):
+    """A random model with a long context, to stand in for one from the hub. A token is a byte."""
+    sizes = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2, "num_hidden_layers": 1}
+    described = {"model_type": "llama", "vocab_size": 258, "max_position_embeddings": 8192, **sizes}
+    (folder / "config.json").write_text(json.dumps(described))
+    return write_weights(write_tokenizer(folder), read_architecture(described, "tiny"))
 
 
 def gathered(sampler):

@@ -18,7 +18,6 @@ from tdgrok import cli
 from tdgrok.cli import override
 from tdgrok.config_dicts import freeze, load_config
 from tdgrok.data.catalogue import GENERATED
-from tdgrok.model.architecture import read_architecture
 from tests import tiny
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sharding info not provided")
@@ -55,11 +54,7 @@ def blocks(text):
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    folder = tiny.write_tokenizer(tmp_path_factory.mktemp("model"))
-    sizes = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2, "num_hidden_layers": 1}
-    described = {"model_type": "llama", "vocab_size": 258, "max_position_embeddings": 8192, **sizes}
-    (folder / "config.json").write_text(json.dumps(described))
-    return tiny.write_weights(folder, read_architecture(described, "tiny"))
+    return tiny.write_model(tmp_path_factory.mktemp("model"))
 
 
 @pytest.fixture
