@@ -18,12 +18,16 @@ from tdgrok.decompose.numbers import RESULT, numbers_in, parse_number
 from tdgrok.decompose.proposal import Proposal
 from tdgrok.decompose.remainder import solution_steps
 from tdgrok.decompose.remainder_spoilers import formulas_in
-from tdgrok.decompose.text import ASKING, asks, sentences, stated
+from tdgrok.decompose.text import COMMAND, asks, sentences, stated
 
 _CLOSED = re.compile(r"(?:[-+\d.,^{}()/ ]|\\(?:[dt]?frac|sqrt|pi)(?![a-z]))+")
+# A condition may hold a command or a "which" of its own: "If I expand 9!, which is large, find ...".
+_ASK = rf"(?:(?<=,\$)|,|,? then) (?:{COMMAND})|,?(?: then)? (?:how|what|which(?=[^,]*\Z))"
+_CONDITION = re.compile(rf"If (.+?)(?:{_ASK})\b", re.DOTALL | re.IGNORECASE)
 _DELIMITER = re.compile(r"\$|\\[\])]|\\end\{[\w*]+\}")
 _EQUALS = re.compile(r"(?<![<>!])=")
 _GOES_ON = re.compile(r":\d|!| \d+/\d| ?(?:hundred|thousand|[mb]illion|dozen)")  # 3:30, 5!, 2 1/2.
+_IRRATIONAL = re.compile(r"\\sqrt|\\pi")
 _NO_FACT = re.compile(r"\b(?:not|never|no|option|answer)\b", re.IGNORECASE)
 _TERM = re.compile(
     r"\b(?:called|known as|caused by|due to|(?:cause|choice|diagnosis|treatment) is|is(?= an? | the ))"
@@ -61,15 +65,14 @@ def story_of(problem: Problem) -> str:
     parts = sentences(problem.question) or [" "]
     ask = next(filter(asks, parts), parts[-1])
     told = problem.question.rpartition(ask)[0]
-    opening = ask[: found.start()] if (found := ASKING.search(ask)) else ""
-    condition = re.fullmatch(r"If (.+?),?(?: then)? ", opening, re.DOTALL)
+    condition = _CONDITION.match(ask)
     return (told + (f"Suppose {condition[1]}." if condition else "")).strip()
 
 
-def question_in(reply: str, step: Step) -> str:
-    """The first question in a reply. Empty if there is none, or if it states the step's result."""
+def question_in(reply: str, step: Step, prompt: str) -> str:
+    """A reply's first question. Empty if it has none, copies an example's or states the step's result."""
     found = re.search(r"(?m)^(?:Question[^:?]*: *)?([\w$].*?\?)", reply)
-    return found[1] if found and not _states(found[1], step.gold.answer) else ""
+    return found[1] if found and found[1] not in prompt and not _states(found[1], step.gold.answer) else ""
 
 
 def proposal_for(story: str, question: str, step: Step, domain: str) -> Proposal:
@@ -82,9 +85,9 @@ def _result(text: str, problem: Problem, domain: str) -> Gold | None:
     """A step's last value after an `=` that has no variable. In medicine, else the term that it ends on."""
     if equations := [row for x in formulas_in(text) for row in x.split("\\\\") if "=" in row]:
         values = (_DELIMITER.sub("", _EQUALS.split(row)[-1]).strip(" \n.,;") for row in reversed(equations))
-        # "= 0" ends an equation, and not a calculation.
-        closed = (x for x in values if _CLOSED.fullmatch(x) and x.count("{") == x.count("}") and x != "0")
-        return next((Gold(value, "math") for value in closed), None)
+        # "= 0" ends an equation, and "= 10^2 - 1" is a calculation that is not done yet.
+        closed = (x for x in values if _CLOSED.fullmatch(x) and x.count("{") == x.count("}"))
+        return next((Gold(x, "math") for x in closed if parse_number(x) or _IRRATIONAL.search(x)), None)
     place = max((found.start() for found in _EQUALS.finditer(text)), default=0)
     if (last := RESULT.match(text, place)) and not _GOES_ON.match(text, last.end()):
         value = last[1].replace(",", "")

@@ -207,8 +207,8 @@ class Teacher:
 
         def question_for(step: steps.Step) -> str:
             prompt = self._templates.step(domain, story, step.text, step.gold.answer)
-            request = Request(prompt, 0, lambda text: bool(steps.question_in(text, step)), brief=True)
-            return steps.question_in(self.client.ask(request).text, step)
+            request = Request(prompt, 0, lambda text: bool(steps.question_in(text, step, prompt)), brief=True)
+            return steps.question_in(self.client.ask(request).text, step, prompt)
 
         written = zip(side_by_side(question_for, asked), asked, strict=True)
         if proposals := [steps.proposal_for(story, text, step, domain) for text, step in written if text]:

@@ -32,6 +32,10 @@ def golds(solution, domain="math", question="What is it?", **fields):
         ("She has 5/2 = 2 1/2 cups. It ends at 2:30 + 1 = 3:30. That is 3 * .5 = 1.5 million. Or n = 5!", []),
         ("Thus $x >= 4$. Also $n != 6$. We solve $x^2 - 5x + 6 = 0$.", []),
         ("This sign is called the halo sign.", []),
+        (
+            r"Note that $9879 = 100^2-11^2$. So $a = 2 \cdot 3 = (1 + 1)(3)$. Then $b = 1 + \pi$.",
+            [r"1 + \pi"],
+        ),
     ],
 )
 def test_a_step_gives_a_gold_only_if_it_ends_on_a_new_result(solution, wanted):
@@ -57,6 +61,10 @@ def test_a_medical_explanation_gives_terms_and_rounded_values():
         (PENS.question, "Ida buys 3 boxes of 8 pens. Suppose she gives 5 away."),
         ("Let $x = 3$. Find $x^2$. Express it as a number.", "Let $x = 3$."),
         ("For how many $n$ is $n^2 < 50$?", ""),
+        ("If I expand $9!$, how many zeros end it?", "Suppose I expand $9!$."),
+        ("If Tom, who has 5, buys 3 then how many has he?", "Suppose Tom, who has 5, buys 3."),
+        ("If $x = 3$, find $x^2$.", "Suppose $x = 3$."),
+        ("If I draw 9, which is large, which is next?", "Suppose I draw 9, which is large."),
         ("A man has gout. The drug of choice is:", "A man has gout."),
     ],
 )
@@ -86,7 +94,14 @@ def test_the_model_gives_the_words_and_the_reference_the_gold(make):
     assert again.problem == bought and again.claimed and len(server.requests) == 2
 
 
-@pytest.mark.parametrize("reply", ["She buys 24 pens.", "Does she buy 24 pens, and keep nineteen?"])
-def test_a_reply_with_no_question_or_with_the_result_is_dropped(make, reply):
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "She buys 24 pens.",
+        "Does she buy 24 pens, and keep nineteen?",
+        "How many dollars does Raj earn on Sunday?",
+    ],
+)
+def test_a_reply_with_no_question_with_the_result_or_from_the_examples_is_dropped(make, reply):
     with Server(lambda request: reply) as server, pytest.raises(NotDecomposable, match="wrote_no_question"):
         make(server.url, way="steps").decompose(PENS, [])
